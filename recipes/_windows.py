@@ -1,0 +1,107 @@
+"""Read a Dataset of examples as ragged columns, a window of examples at a time."""
+
+from typing import Any
+
+import tensorflow as tf
+
+from ._fields import Field, Layout, leaves, name_of
+from ._graph import as_written
+
+
+def layout_of(data: tf.data.Dataset) -> Layout:
+    return layout_of_specs(data.element_spec)
+
+
+def layout_of_specs(specs: Any) -> Layout:
+    fields = []
+    for path, spec in leaves(specs):
+        if not isinstance(spec, tf.TensorSpec | tf.RaggedTensorSpec | tf.SparseTensorSpec):
+            raise TypeError(f"{name_of(path)} is {spec!r}, not a dense, ragged or sparse tensor.")
+        if spec.shape.rank is None:
+            raise ValueError(
+                f"{name_of(path)} has unknown rank, as after tf.numpy_function or output_types. "
+                "Declare it, as in dataset.map(lambda x: tf.ensure_shape(x, [None]))."
+            )
+        shape = spec.shape.as_list()
+        if shape and not isinstance(spec, tf.TensorSpec):
+            shape[0] = None
+        depth = max((axis + 1 for axis, size in enumerate(shape) if size is None), default=0)
+        if isinstance(spec, tf.RaggedTensorSpec) and shape:
+            depth = max(depth, spec.ragged_rank + 1)
+        fields.append(Field(path, spec.dtype, tuple(shape), depth))
+    return Layout(tf.nest.map_structure(lambda _: 0, specs), fields)
+
+
+def windows(
+    data: tf.data.Dataset,
+    size: int,
+    *,
+    numbered: bool = False,
+    shuffle: int = 0,
+    seed: int | None = None,
+    drop_remainder: bool = False,
+) -> tf.data.Dataset:
+    """Elements of (index, columns): `size` examples, none padded, with their row numbers.
+
+    Rows are numbered before the shuffle only if `numbered`, as that costs time for each example.
+    Otherwise they are numbered as they arrive.
+    """
+    layout = layout_of(data)
+    if any(isinstance(spec, tf.SparseTensorSpec) for spec in tf.nest.flatten(data.element_spec)):
+        data = data.map(as_written(lambda *example: tuple(map(_dense, tf.nest.flatten(example)))))
+    numbered = numbered and bool(shuffle)
+    if numbered:
+        data = data.enumerate()
+    if shuffle:
+        data = data.shuffle(shuffle, seed)
+    specs = tf.nest.flatten(data.element_spec)
+    if any(isinstance(s, tf.TensorSpec) and not s.shape.is_fully_defined() for s in specs):
+        data = data.ragged_batch(size, drop_remainder)
+    else:  # ragged_batch would only add a needless map over the examples
+        data = data.batch(size, drop_remainder)
+
+    @as_written
+    def as_columns(number: tf.Tensor, window: Any) -> tuple[Any, ...]:
+        parts = tf.nest.flatten(window)
+        index = parts.pop(0) if numbered else None
+        columns = tuple(map(_ragged_to_depth, parts, layout.fields))
+        if index is None:
+            index = number * size + tf.range(count_rows(columns[0]))
+        return index, columns
+
+    return data.enumerate().map(as_columns)
+
+
+def count_rows(column: Any) -> tf.Tensor:
+    return column.nrows() if isinstance(column, tf.RaggedTensor) else tf.shape(column, tf.int64)[0]
+
+
+def no_rows(field: Field) -> Any:
+    """A column of this field with nothing in it."""
+    values = tf.zeros([0, *field.step], field.dtype)
+    splits = [tf.zeros([1], tf.int64)] * field.depth
+    return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+
+
+def _dense(value: Any) -> Any:
+    if not isinstance(value, tf.SparseTensor):
+        return value
+    dense = tf.sparse.to_dense(tf.sparse.reorder(value))
+    dense.set_shape(value.shape)
+    return dense
+
+
+def _ragged_to_depth(column: Any, field: Field) -> Any:
+    """Give a column exactly the field's ragged axes, as plain int64 row splits."""
+    if not field.depth:
+        return column
+    splits, values = [], column
+    if isinstance(column, tf.RaggedTensor):
+        splits, values = list(column.nested_row_splits), column.flat_values
+    while len(splits) < field.depth:
+        shape = tf.shape(values, tf.int64)
+        splits.append(tf.range(shape[0] + 1) * shape[1])
+        values = tf.reshape(values, tf.concat([[shape[0] * shape[1]], shape[2:]], 0))
+    values.set_shape([None, *field.step])
+    splits = [tf.cast(part, tf.int64) for part in splits]
+    return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
