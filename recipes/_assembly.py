@@ -141,7 +141,9 @@ class Assembly:
             if w is None:
                 continue
             shared = list(matched.values()).count(w) > 1
-            if fields[w].step or (fields[w].depth and (shared or fields[w].depth != fields[y].depth)):
+            if fields[w].step or (
+                fields[w].depth and (shared or fields[w].depth != fields[y].depth)
+            ):
                 raise ValueError(
                     f"The weights in {fields[w].name} have the shape {fields[w].shape}. Give one "
                     f"number for each example, or a column with one for each step of "

@@ -1,6 +1,5 @@
 """`batches`: padded batches, ready for `model.fit`."""
 
-import dataclasses
 import math
 import warnings
 from typing import Any
@@ -10,11 +9,11 @@ import tensorflow as tf
 
 from ._assembly import Assembly
 from ._buckets import Buckets, Grouping
-from ._columns import Column
 from ._fields import deciding_fields, read_table, require_sequences
-from ._graph import ahead, round_up
-from ._padding import MAX_BATCH_BYTES, TOO_BIG, paddings_for, require_each, step_bytes
-from ._plan import Plan, plan_batches, planned_rows
+from ._gathering import Gatherer
+from ._graph import ahead
+from ._padding import paddings_for
+from ._plan import planned_rows
 from ._streaming import sample_lengths, shuffle_window, stream_batches
 from ._windows import layout_of
 
@@ -89,31 +88,10 @@ def batches(
         assembly.rows = grouping.batch_size
     if streamed:
         return _from_dataset(data, assembly, grouping, window, seed)
-    return _from_memory(columns, assembly, grouping, bool(window), seed)
-
-
-def _from_memory(
-    columns: list[Column], assembly: Assembly, grouping: Grouping, shuffle: bool, seed: int | None
-) -> tf.data.Dataset:
-    """Plan the row numbers of every batch, then gather and pad once a batch."""
-    tensors = [column.tensor() for column in columns]
-    index = np.arange(len(columns[0]))
-    assembly.check(tensors, index)
-    lengths = assembly.lengths(tensors).numpy()
-    require_each(lengths > grouping.longest, grouping.too_long, index, lengths)
-    buckets = grouping.choose(lengths, assembly.cap)
-    plan = plan_batches(lengths, buckets, grouping.drop_remainder)
-    if grouping.drop_remainder:
-        _warn_of_drops(buckets, lengths)
-    _refuse_huge_batches(columns, assembly, plan, shuffle)
-    for i, padding in assembly.paddings.items():
-        if columns[i].lengths[0].max() <= (padding.max_length or 0):  # nothing to cut
-            assembly.paddings[i] = dataclasses.replace(padding, truncate=None)
-
-    def gather(rows: tf.Tensor) -> Any:
-        return assembly.batch([tf.gather(tensor, rows) for tensor in tensors], buckets)
-
-    return ahead(planned_rows(plan, shuffle, seed), gather)
+    source = Gatherer(columns, assembly, grouping, bool(window))
+    if drop_remainder:
+        _warn_of_drops(source.buckets, source.lengths, stacklevel=3)
+    return ahead(planned_rows(source.plan, bool(window), seed), source.batch)
 
 
 def _from_dataset(
@@ -129,60 +107,18 @@ def _from_dataset(
         if count >= 0 and not grouping.by_length:
             _warn_of_drops(buckets, np.zeros(min(count, enough), int))
         elif count < enough and count != tf.data.INFINITE_CARDINALITY:
-            _warn_of_drops(buckets, sample_lengths(data, assembly, enough).clip(max=buckets.bounds[-1]))
+            _warn_of_drops(
+                buckets, sample_lengths(data, assembly, enough).clip(max=buckets.bounds[-1])
+            )
     return stream_batches(data, assembly, grouping, buckets, window, seed)
 
 
-def _warn_of_drops(buckets: Buckets, lengths: np.ndarray) -> None:
+def _warn_of_drops(buckets: Buckets, lengths: np.ndarray, stacklevel: int = 4) -> None:
     dropped = buckets.dropped(lengths)
     if dropped > _DROP_WARNING * len(lengths):
         warnings.warn(
             f"drop_remainder leaves out {dropped} of {len(lengths)} examples "
             f"({dropped / len(lengths):.0%}) each epoch, since every bucket drops its own "
             "remainder. Use fewer buckets or smaller batches, or keep the remainders.",
-            stacklevel=4,
+            stacklevel=stacklevel,
         )
-
-
-def _refuse_huge_batches(
-    columns: list[Column], assembly: Assembly, plan: Plan, shuffle: bool
-) -> None:
-    """Find the biggest batch that the plan can make, from lengths alone."""
-    if not len(plan.starts):
-        return
-
-    def widest(sizes: np.ndarray) -> np.ndarray:
-        if shuffle:  # any row of a bucket may land in any of its batches
-            most = np.zeros(plan.bucket.max() + 1, np.int64)
-            np.maximum.at(most, plan.bucket, sizes)
-            return most[plan.bucket[plan.order[plan.starts]]]
-        edges = np.stack([plan.starts, plan.stops], 1).ravel()
-        return np.maximum.reduceat(np.append(sizes[plan.order], 0), edges)[::2]
-
-    sizes = {}
-    for i, padding in assembly.paddings.items():
-        levels = columns[i].lengths
-        width = widest(levels[0])
-        if assembly.pad_to_bucket and i in assembly.deciding:
-            width = plan.bounds
-        width = round_up(width.clip(1, padding.max_length), padding.multiple_of)
-        sizes[i] = (plan.stops - plan.starts) * width.astype(float) * step_bytes(padding.field)
-        for depth in range(1, len(levels)):
-            sizes[i] *= widest(_largest_in_each_row(levels[: depth + 1]))
-    total = np.sum(list(sizes.values()), axis=0)
-    if total.max() > MAX_BATCH_BYTES:
-        batch = total.argmax()
-        i = max(sizes, key=lambda i: sizes[i][batch])
-        rows = plan.order[plan.starts[batch] : plan.stops[batch]]
-        rows = np.flatnonzero(plan.bucket == plan.bucket[rows[0]]) if shuffle else rows
-        lengths = columns[i].lengths[0][rows]
-        require_each(lengths == lengths.max(), TOO_BIG % assembly.layout.fields[i].name, rows, lengths)
-
-
-def _largest_in_each_row(levels: list[np.ndarray]) -> np.ndarray:
-    owner = np.arange(len(levels[0]))
-    for lengths in levels[:-1]:
-        owner = np.repeat(owner, lengths)
-    most = np.ones(len(levels[0]), np.int64)
-    np.maximum.at(most, owner, levels[-1])
-    return most

@@ -172,7 +172,9 @@ def per_field(name: str, option: Any, layout: Layout) -> list[Any]:
                 f"{name} gives {describe(value)} for {name_of(path)}, which is {found}. Give one "
                 "value, or a tuple or dict like the data's. A whole step is a list, as in [7, 9]."
             )
-        return [v for key, part in parts.items() for v in spread(given.get(key), part, (*path, key))]
+        return [
+            v for key, part in parts.items() for v in spread(given.get(key), part, (*path, key))
+        ]
 
     return spread(option, layout.structure, ())
 

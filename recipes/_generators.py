@@ -1,5 +1,6 @@
 """`from_generator` and `infer_signature`: a Dataset from Python code, with nothing cast."""
 
+import copy
 import itertools
 from collections.abc import Callable, Iterable, Iterator, Mapping
 from typing import Any
@@ -12,7 +13,7 @@ from ._columns import Column, read_column
 from ._fields import Path, children, describe, leaves, name_of, read_structure, rebuild, same_parts
 from ._windows import layout_of_specs
 
-SAMPLE = 1000
+_SAMPLE = 1000
 _FRESH = (
     "Pass a function that starts afresh each time it is called: from_generator(make_examples), "
     "not from_generator(make_examples()) or from_generator(lambda: generator)."
@@ -28,7 +29,7 @@ def infer_signature(examples: Any) -> Any:
     (TensorSpec(shape=(None,), dtype=tf.int32, name=None),
      TensorSpec(shape=(), dtype=tf.float32, name=None))
     """
-    sample = list(itertools.islice(examples() if callable(examples) else examples, SAMPLE))
+    sample = take_sample(examples() if callable(examples) else examples)
     if not sample:
         raise ValueError(f"There are no examples to infer a signature from. {_FRESH}")
     structure = read_structure(_lists_to_tuples(sample), example=lambda i: f"example {i}")
@@ -63,7 +64,7 @@ def from_generator(
         )
     least = 1
     if signature is None:
-        sample = list(itertools.islice(first, SAMPLE))
+        sample = take_sample(first)
         signature, least = infer_signature(sample), len(sample)
     signature = tidy_signature(signature)
     specs = tf.nest.flatten(signature)
@@ -80,6 +81,11 @@ def from_generator(
             )
 
     return tf.data.Dataset.from_generator(epoch, output_signature=signature)
+
+
+def take_sample(examples: Iterable[Any]) -> list[Any]:
+    """Copies of the first examples, since a generator may reuse one list or array for all."""
+    return [copy.deepcopy(example) for example in itertools.islice(examples, _SAMPLE)]
 
 
 def tidy_signature(signature: Any) -> Any:
@@ -143,7 +149,9 @@ def _spec(column: Column, free_first_axis: bool) -> Any:
         sizes[0] = None
     shape = [*sizes, *column.values.shape[1:]]
     if len(sizes) > 1 and not column.boxy:
-        return tf.RaggedTensorSpec([sizes[0], *[None] * len(sizes[1:]), *shape[len(sizes) :]], column.dtype, len(sizes) - 1)
+        return tf.RaggedTensorSpec(
+            [sizes[0], *[None] * len(sizes[1:]), *shape[len(sizes) :]], column.dtype, len(sizes) - 1
+        )
     return tf.TensorSpec(shape, column.dtype)
 
 
@@ -162,7 +170,11 @@ def _parts(example: Any, signature: Any, path: Path, number: int) -> list[Any]:
 
 def _fit(value: Any, spec: Any, depth: int, place: str) -> Column:
     shape = spec.shape.as_list()
-    if type(value) is np.ndarray and value.dtype.kind in "iuf" and dtype_of(value.dtype) == spec.dtype:
+    if (
+        type(value) is np.ndarray
+        and value.dtype.kind in "iuf"
+        and dtype_of(value.dtype) == spec.dtype
+    ):
         column = Column(value[None].astype(spec.dtype.as_numpy_dtype), [])
     else:
         column = read_column([value], place, spec.dtype, lambda _: place)
@@ -218,7 +230,11 @@ def _widened(spec: Any, value: Any, place: str) -> Any:
         except ValueError:
             continue
     ragged_rank = max(getattr(spec, "ragged_rank", 0), len(column.lengths) - 1)
-    return tf.RaggedTensorSpec(shape, dtype, ragged_rank) if ragged_rank else tf.TensorSpec(shape, dtype)
+    return (
+        tf.RaggedTensorSpec(shape, dtype, ragged_rank)
+        if ragged_rank
+        else tf.TensorSpec(shape, dtype)
+    )
 
 
 def _as_code(signature: Any) -> str:

@@ -53,7 +53,9 @@ def packed_batches(
                 "field. Repeat it along the steps, or use recipes.batches with buckets."
             )
     cap = None if split else length
-    paddings = paddings_for(layout, "length", pad_value=pad_value, max_length=cap, truncate=truncate)
+    paddings = paddings_for(
+        layout, "length", pad_value=pad_value, max_length=cap, truncate=truncate
+    )
     packer = _Packer(Assembly(layout, paddings, layout.variable, aligned=True), length, split)
     window = shuffle_window(shuffle)
     if streamed:
@@ -71,14 +73,20 @@ def segment_mask(segment_ids: Any, *, causal: bool = False) -> tf.Tensor:
     [[1, 0, 0, 0], [1, 1, 0, 0], [0, 0, 1, 0], [0, 0, 0, 0]]
     """
     ops = keras.ops
-    ids = segment_ids if keras.backend.is_keras_tensor(segment_ids) else tf.convert_to_tensor(segment_ids)
+    ids = (
+        segment_ids
+        if keras.backend.is_keras_tensor(segment_ids)
+        else tf.convert_to_tensor(segment_ids)
+    )
     if len(ids.shape) != 2:
         raise ValueError(f"segment_ids must be (batch, length), but has the shape {ids.shape}.")
     query, key = ops.expand_dims(ids, 2), ops.expand_dims(ids, 1)
     mask = ops.logical_and(ops.equal(query, key), ops.not_equal(key, 0))
     if causal:
         step = ops.cumsum(ops.cast(ops.equal(ids, ids), "int32"), axis=1)
-        mask = ops.logical_and(mask, ops.greater_equal(ops.expand_dims(step, 2), ops.expand_dims(step, 1)))
+        mask = ops.logical_and(
+            mask, ops.greater_equal(ops.expand_dims(step, 2), ops.expand_dims(step, 1))
+        )
     return mask
 
 
@@ -116,7 +124,10 @@ class _Packer:
         values = self.assembly.layout.nest([p.dense(joined, widths) for p, joined, widths in parts])
         positions = tf.ragged.range(lengths)
         numbers = tf.ragged.range(1, rows.row_lengths() + 1).values
-        steps = {"segment_ids": tf.gather(numbers, positions.value_rowids()), "positions": positions.values}
+        steps = {
+            "segment_ids": tf.gather(numbers, positions.value_rowids()),
+            "positions": positions.values,
+        }
         zeros = padding_for(Field((), tf.int32, (None,), 1))
         extra = {
             name: zeros.dense(_regroup(tf.cast(flat, tf.int32), edges), [self.length])
@@ -195,11 +206,15 @@ def _from_dataset(
         segments = packer.segments(columns, index)
         row_of = _best_fit_in_graph(tf.cast(segments[0].row_lengths(), tf.int32), packer.length)
         counts = tf.math.bincount(row_of, dtype=tf.int64)
-        rows = tf.RaggedTensor.from_row_lengths(tf.argsort(row_of, stable=True), counts, validate=False)
+        rows = tf.RaggedTensor.from_row_lengths(
+            tf.argsort(row_of, stable=True), counts, validate=False
+        )
         if shuffle:  # or each window would give its longest examples first
             turns = permutation(rows.nrows(), tf.stack([index[0], index[-1]]))
             rows = tf.gather(rows, turns)
-        return tf.nest.map_structure(lambda c: _regroup(tf.gather(c, rows.values), rows.row_splits), tuple(segments))
+        return tf.nest.map_structure(
+            lambda c: _regroup(tf.gather(c, rows.values), rows.row_splits), tuple(segments)
+        )
 
     def assemble(*packed: tf.RaggedTensor) -> Any:
         rows = _regroup(tf.range(packed[0].row_splits[-1]), packed[0].row_splits)

@@ -108,7 +108,9 @@ def padding_for(
     return Padding(field, value, side or "right", *options)
 
 
-def paddings_for(layout: Layout, limit_name: str = "max_length", **options: Any) -> dict[int, Padding]:
+def paddings_for(
+    layout: Layout, limit_name: str = "max_length", **options: Any
+) -> dict[int, Padding]:
     """The Padding of each variable field, by its position in the layout."""
     spread = {name: per_field(name, value, layout) for name, value in options.items()}
     _refuse_ambiguous_pad_value(options.get("pad_value"), layout)
@@ -193,5 +195,7 @@ def pad(
         require_each(lengths > padding.max_length, padding.too_long, index, lengths)
         widths[0] = padding.max_length
     too_big = padding.bytes_of(rows.nrows(), widths) > MAX_BATCH_BYTES
-    require_each(too_big & (lengths == tf.reduce_max(lengths)), TOO_BIG % "the data", index, lengths)
+    require_each(
+        too_big & (lengths == tf.reduce_max(lengths)), TOO_BIG % "the data", index, lengths
+    )
     return padding.dense(rows, widths)

@@ -22,7 +22,9 @@ def to_ragged(rows: Any, dtype: Any = None) -> tf.RaggedTensor:
     if isinstance(rows, tf.SparseTensor):
         rows = tf.RaggedTensor.from_sparse(rows)
     if isinstance(rows, list | tuple) and any(map(_is_symbolic, rows)):
-        rows = tf.ragged.stack([tf.convert_to_tensor(r) if isinstance(r, list) else r for r in rows])
+        rows = tf.ragged.stack(
+            [tf.convert_to_tensor(r) if isinstance(r, list) else r for r in rows]
+        )
     if _is_symbolic(rows):
         rows = _cast_in_graph(rows, dtype)
     else:
@@ -37,7 +39,9 @@ def to_ragged(rows: Any, dtype: Any = None) -> tf.RaggedTensor:
             "tokens first, or declare the rank with tf.ensure_shape."
         )
     lengths = tf.fill(tf.shape(rows)[:1], tf.shape(rows, tf.int64)[1])
-    flat = tf.reshape(rows, tf.concat([[tf.size(lengths) * tf.shape(rows)[1]], tf.shape(rows)[2:]], 0))
+    flat = tf.reshape(
+        rows, tf.concat([[tf.size(lengths) * tf.shape(rows)[1]], tf.shape(rows)[2:]], 0)
+    )
     flat.set_shape([None, *rows.shape[2:]])
     return tf.RaggedTensor.from_row_lengths(flat, lengths, validate=False)
 

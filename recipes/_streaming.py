@@ -10,7 +10,7 @@ from ._buckets import Buckets, Grouping
 from ._fields import positive
 from ._graph import ahead, as_written, require, round_up
 from ._padding import MAX_BATCH_BYTES, require_each, step_bytes
-from ._windows import no_rows, windows
+from ._windows import concat_rows, no_rows, windows
 
 _SHUFFLE_WINDOW = 10_000
 _SORTING_WINDOW = 512  # examples dealt into buckets at once; it changes speed, not the batches
@@ -66,7 +66,7 @@ def _padded_batch_suffices(data: tf.data.Dataset, assembly: Assembly) -> bool:
     plain = all(
         p.side == "right" and not (p.with_mask or p.max_length or np.ndim(p.value))
         for p in assembly.paddings.values()
-        )
+    )
     flat = all(field.depth <= 1 for field in assembly.layout.fields)
     return dense and plain and flat and not (assembly.has_checks or assembly.step_weights)
 
@@ -114,7 +114,7 @@ def _bucketed(
         assembly.check(window[1], window[0])
         # Only the marker after the last window is empty. It sends out the part-filled batches.
         flush = tf.size(window[0]) == 0 if not grouping.drop_remainder else tf.constant(False)
-        pool = tf.nest.map_structure(_concat, waiting, window)
+        pool = tf.nest.map_structure(concat_rows, waiting, window)
         lengths = assembly.lengths(pool[1])
         if grouping.max_tokens is not None:
             require_each(lengths > grouping.longest, grouping.too_long, pool[0], lengths)
@@ -125,13 +125,6 @@ def _bucketed(
 
     marked = source.concatenate(tf.data.Dataset.from_tensors(nothing))
     return marked.scan(unpacked(nothing), deal).unbatch()
-
-
-def _concat(a: Any, b: Any) -> Any:
-    if not isinstance(a, tf.RaggedTensor):
-        return tf.concat([a, b], 0)
-    splits = tf.concat([a.row_splits, b.row_splits[1:] + a.row_splits[-1]], 0)
-    return tf.RaggedTensor.from_row_splits(_concat(a.values, b.values), splits, validate=False)
 
 
 def _fill_batches(bucket: tf.Tensor, buckets: Buckets, flush: tf.Tensor) -> tuple[Any, Any]:

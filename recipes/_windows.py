@@ -4,7 +4,8 @@ from typing import Any
 
 import tensorflow as tf
 
-from ._fields import Field, Layout, leaves, name_of
+from ._columns import Column
+from ._fields import Field, Layout, leaves, name_of, read_table
 from ._graph import as_written
 
 
@@ -81,6 +82,37 @@ def no_rows(field: Field) -> Any:
     values = tf.zeros([0, *field.step], field.dtype)
     splits = [tf.zeros([1], tf.int64)] * field.depth
     return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
+
+
+def concat_rows(*parts: Any) -> Any:
+    if not isinstance(parts[0], tf.RaggedTensor):
+        return tf.concat(parts, 0)
+    values = concat_rows(*(part.values for part in parts))
+    lengths = tf.concat([part.row_lengths() for part in parts], 0)
+    return tf.RaggedTensor.from_row_lengths(values, lengths, validate=False)
+
+
+def as_column(tensor: Any) -> Column:
+    if not isinstance(tensor, tf.RaggedTensor):
+        return Column(tensor.numpy(), [])
+    lengths = [level.numpy() for level in tensor.nested_row_lengths()]
+    return Column(tensor.flat_values.numpy(), lengths, declared=True)
+
+
+def in_memory(data: Any) -> tuple[Layout, list[Column]]:
+    """`read_table`, but a Dataset is read too, to its end."""
+    if not isinstance(data, tf.data.Dataset):
+        return read_table(data)
+    require_finite(data)
+    parts = [columns for _, columns in windows(data, 512)]
+    if not parts:
+        raise ValueError("There are no rows in the Dataset. Check what loads it.")
+    return layout_of(data), [as_column(concat_rows(*part)) for part in zip(*parts, strict=True)]
+
+
+def require_finite(data: tf.data.Dataset) -> None:
+    if data.cardinality() == tf.data.INFINITE_CARDINALITY:
+        raise ValueError("This Dataset never ends. Leave out repeat(), or add take(count).")
 
 
 def _dense(value: Any) -> Any:

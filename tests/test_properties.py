@@ -24,7 +24,9 @@ def columns(draw, min_length=0):
     rows = [draw(arrays(dtype, (n, *step), elements=values)) for n in lengths]
     if dtype.kind == "O":  # an empty array of objects can't tell that it is for text
         rows.append(draw(arrays(dtype, (1, *step), elements=values)))
-    given_value = draw(st.none() | arrays(dtype, draw(st.sampled_from([(), step])), elements=values))
+    given_value = draw(
+        st.none() | arrays(dtype, draw(st.sampled_from([(), step])), elements=values)
+    )
     default = b"" if dtype.kind == "O" else 0
     filler = np.broadcast_to(np.array(default if given_value is None else given_value, dtype), step)
     return rows, given_value, filler.tolist()
@@ -96,10 +98,14 @@ def test_batches(source, column, data):
         values = x["values"] if with_mask else x
         kept = [cut(rows[label].tolist(), limit, end) for label in labels]
         width = len(values[0])
-        assert width >= width_for(kept, multiple) if to_bucket else width == width_for(kept, multiple)
+        assert (
+            width >= width_for(kept, multiple) if to_bucket else width == width_for(kept, multiple)
+        )
         assert width % multiple == 0 and width <= (limit or width)
         assert values == [padded(row, width, filler, side) for row in kept]
-        assert not with_mask or x["mask"] == [padded([True] * len(r), width, False, side) for r in kept]
+        assert not with_mask or x["mask"] == [
+            padded([True] * len(r), width, False, side) for r in kept
+        ]
         assert len(labels) <= size and len(labels) * width <= (budget or np.inf)
     order = [label for _, labels in found for label in labels]
     assert (sorted(order) if shuffle or buckets or budget else order) == list(range(len(rows)))
@@ -109,7 +115,9 @@ def test_batches(source, column, data):
 
 
 @pytest.mark.parametrize("source", ["memory", "dense"])
-@given(columns(min_length=1), st.integers(1, 12), st.integers(1, 3), st.booleans(), SIDES | st.none())
+@given(
+    columns(min_length=1), st.integers(1, 12), st.integers(1, 3), st.booleans(), SIDES | st.none()
+)
 def test_packed_batches(source, column, length, size, shuffle, end):
     rows, value, filler = column
     examples = {"x": rows, "owner": [[i] * len(row) for i, row in enumerate(rows)]}
@@ -126,15 +134,24 @@ def test_packed_batches(source, column, length, size, shuffle, end):
         (i, piece)
         for i, row in enumerate(row.tolist() for row in rows)
         for piece in (
-            [cut(row, length, end)] if end else [row[k : k + length] for k in range(0, len(row), length)]
+            [cut(row, length, end)]
+            if end
+            else [row[k : k + length] for k in range(0, len(row), length)]
         )
     ]
     found = epoch(dataset)
     for batch in found:
-        parts = batch["values"]["x"], batch["values"]["owner"], batch["segment_ids"], batch["positions"]
+        parts = (
+            batch["values"]["x"],
+            batch["values"]["owner"],
+            batch["segment_ids"],
+            batch["positions"],
+        )
         for x, owner, ids, positions in zip(*parts, strict=True):
             sizes = [ids.count(k) for k in range(1, max(ids) + 1)]
-            assert ids == padded([k + 1 for k, n in enumerate(sizes) for _ in range(n)], length, 0, "right")
+            assert ids == padded(
+                [k + 1 for k, n in enumerate(sizes) for _ in range(n)], length, 0, "right"
+            )
             assert positions == padded([p for n in sizes for p in range(n)], length, 0, "right")
             assert x[sum(sizes) :] == [filler] * (length - sum(sizes))
             for k, n in enumerate(sizes, 1):
@@ -144,7 +161,9 @@ def test_packed_batches(source, column, length, size, shuffle, end):
     assert source != "memory" or len(dataset) == len(found)
 
 
-NESTED = st.lists(st.lists(st.lists(st.integers(1, 9), max_size=3), max_size=3), min_size=1, max_size=6)
+NESTED = st.lists(
+    st.lists(st.lists(st.integers(1, 9), max_size=3), max_size=3), min_size=1, max_size=6
+)
 
 
 @pytest.mark.parametrize("source", ["memory", "dense", "ragged"])
@@ -158,7 +177,9 @@ def test_inner_axes_are_padded_and_masked(source, rows, side, buckets):
         inner = len(x["values"][0][0])
         assert inner >= width_for([[], *(s for row in kept for s in row)], 1)
         assert x["values"] == [
-            padded([padded(s, inner, 0, "right") for s in row], width_for(kept, 1), [0] * inner, side)
+            padded(
+                [padded(s, inner, 0, "right") for s in row], width_for(kept, 1), [0] * inner, side
+            )
             for row in kept
         ]
         assert x["mask"] == (np.array(x["values"]) != 0).tolist()
