@@ -8,7 +8,7 @@ import tensorflow as tf
 
 from ._buckets import Buckets
 from ._fields import Layout, leaves
-from ._graph import round_up
+from ._graph import after_checks, round_up
 from ._padding import MAX_BATCH_BYTES, TOO_BIG, Padding, require_each
 
 
@@ -28,6 +28,13 @@ class Assembly:
         self._weights_of = self._match_weights() if self.step_weights else {}
         variable = self.layout.variable
         self._pairs = [(variable[0], i) for i in variable[1:] if self.aligned]
+        could_be_steps = [f for f in self.layout.fields if f.shape and not f.depth]
+        if self.aligned and not self._pairs and could_be_steps:
+            raise ValueError(
+                f"aligned=True compares variable fields, but there is only one. The rows of "
+                f"{could_be_steps[0].name} all have {could_be_steps[0].shape[0]} values, so it is "
+                "fixed. If it should have one value for each step, say so with recipes.to_ragged."
+            )
         for a, b in self._pairs:
             self._require_same_shaping(a, b, "aligned=True")
         for y, w in self._weights_of.items():
@@ -86,6 +93,7 @@ class Assembly:
                 widths[w] = widths[y]
         if index is not None:
             self._check_size(rows, widths, index)
+            rows = after_checks(rows)
         result, masks = list(columns), {}
         for i, padding in self.paddings.items():
             result[i] = padding.dense(rows[i], widths[i])

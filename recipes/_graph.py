@@ -28,8 +28,21 @@ def require(condition: Any, message: str, *values: Any) -> None:
             raise ValueError(message)
     else:
         # tf.debugging.Assert wraps this op in a branch, which costs more than the check.
+        message = message.replace("'", "`")  # the op would print a backslash before each quote
         text = tf.strings.format(message, list(values)) if values else message
         tf.raw_ops.Assert(condition=condition, data=[text])
+
+
+def after_checks(value: Any) -> Any:
+    """`value`, held back until every `require` so far has passed.
+
+    A graph runs its ops in any order, so work on a bad row could fail first, and obscurely.
+    """
+    if tf.executing_eagerly():
+        return value
+    ops = tf.compat.v1.get_default_graph().get_operations()
+    with tf.control_dependencies([op for op in ops if op.type == "Assert"]):
+        return tf.nest.map_structure(tf.identity, value)
 
 
 def round_up(value: Any, multiple: int) -> Any:

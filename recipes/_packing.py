@@ -10,7 +10,7 @@ import tensorflow as tf
 
 from ._assembly import Assembly
 from ._fields import Field, positive, read_table, require_sequences
-from ._graph import ahead, as_written, require
+from ._graph import after_checks, ahead, as_written, require
 from ._padding import MAX_BATCH_BYTES, padding_for, paddings_for, require_each
 from ._plan import dense_labels, epoch_seeds, permutation, shuffled_within
 from ._streaming import shuffle_window
@@ -104,6 +104,7 @@ class _Packer:
             too_long = self.assembly.paddings[0].too_long + " Or continue it with split=True."
             require_each(lengths > self.length, too_long, index, lengths)
         self.assembly.check(columns, index)
+        columns = after_checks(columns)
         if not self.split:
             return [padding.cut(columns[i]) for i, padding in self.assembly.paddings.items()]
         edges = columns[0].row_splits
@@ -120,7 +121,7 @@ class _Packer:
             widths = [self.length, *padding.widths(joined)[1:]]
             fits = padding.bytes_of(rows.nrows(), widths) <= MAX_BATCH_BYTES
             require(fits, "A packed batch would take over 4 GiB. Lower length or batch_size.")
-            parts.append((padding, joined, widths))
+            parts.append((padding, after_checks(joined), widths))
         values = self.assembly.layout.nest([p.dense(joined, widths) for p, joined, widths in parts])
         positions = tf.ragged.range(lengths)
         numbers = tf.ragged.range(1, rows.row_lengths() + 1).values

@@ -9,7 +9,7 @@ import tensorflow as tf
 
 from ._columns import read_column
 from ._fields import Field, Layout, per_field, positive
-from ._graph import as_written, require, round_up
+from ._graph import after_checks, as_written, require, round_up
 from ._ragged import to_ragged
 
 MAX_BATCH_BYTES = 4 * 2**30
@@ -198,4 +198,4 @@ def pad(
     require_each(
         too_big & (lengths == tf.reduce_max(lengths)), TOO_BIG % "the data", index, lengths
     )
-    return padding.dense(rows, widths)
+    return padding.dense(after_checks(rows), widths)

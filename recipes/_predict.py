@@ -105,13 +105,23 @@ def _followed_groups(run: Callable[[Any], Any], probe: Probe) -> tuple[Any, list
                 group if s[1:2] == (width,) else g for s, g in zip(before, groups, strict=True)
             ]
             continue
-        other = width - step if width > step else width + step
-        changed = probe.inputs([0], [*widths[:group], other, *widths[group + 1 :]])
-        for k, (old, new) in enumerate(zip(before, shapes(run(changed)), strict=True)):
-            if old[1:2] == (width,) and new == (1, other, *old[2:]):
-                groups[k] = group
-            elif old != new:
-                raise _cannot_unpad(old, new)
+        near = width - step if width > step else width + step
+        for other in {near, round_up(-(-width // 2), step)} - {width}:  # a stride can hide `near`
+            changed = probe.inputs([0], [*widths[:group], other, *widths[group + 1 :]])
+            try:
+                after = shapes(run(changed))
+            except (ValueError, tf.errors.OpError) as error:
+                if other != near:  # half the width may be too narrow for a convolution
+                    continue
+                raise ValueError(
+                    f"The model runs on {width} steps, but not on {other}. If it takes one width "
+                    "only, give that width as both max_length and multiple_of."
+                ) from error
+            for k, (old, new) in enumerate(zip(before, after, strict=True)):
+                if old[1:2] == (width,) and new == (1, other, *old[2:]):
+                    groups[k] = group
+                elif old != new:
+                    raise _cannot_unpad(old, new)
     return outputs, groups
 
 

@@ -52,7 +52,10 @@ def read_records(
     files = tf.data.Dataset.from_tensor_slices((paths, tf.constant(counts, tf.int64)))
     if shuffle_shards:
         dealt = as_written(lambda path, count: read(path, count).unbatch())
-        chunks = files.shuffle(len(paths), seed).interleave(dealt, _OPEN_SHARDS).batch(chunk)
+        # Without num_parallel_calls, every tf.data service worker would read every shard.
+        shuffled = files.shuffle(len(paths), seed)
+        mixed = shuffled.interleave(dealt, _OPEN_SHARDS, num_parallel_calls=2, deterministic=True)
+        chunks = mixed.batch(chunk)
     else:
         chunks = files.flat_map(read)
     examples = as_examples(chunks.map(parse).unbatch(), layout, [field.boxy for field in stored])

@@ -8,7 +8,7 @@ import tensorflow as tf
 from ._assembly import Assembly
 from ._buckets import Buckets, Grouping
 from ._fields import positive
-from ._graph import ahead, as_written, require, round_up
+from ._graph import after_checks, ahead, as_written, require, round_up
 from ._padding import MAX_BATCH_BYTES, require_each, step_bytes
 from ._windows import concat_rows, no_rows, windows
 
@@ -118,12 +118,20 @@ def _bucketed(
         lengths = assembly.lengths(pool[1])
         if grouping.max_tokens is not None:
             require_each(lengths > grouping.longest, grouping.too_long, pool[0], lengths)
-        bucket = tf.searchsorted(buckets.bounds, lengths)
+        bucket = tf.searchsorted(buckets.bounds, after_checks(lengths))
         ready, left = _fill_batches(bucket, buckets, flush)
         sent = tf.nest.map_structure(lambda c: ready.with_values(tf.gather(c, ready.values)), pool)
         return unpacked(tf.nest.map_structure(lambda c: tf.gather(c, left), pool)), sent
 
-    marked = source.concatenate(tf.data.Dataset.from_tensors(nothing))
+    @as_written
+    def mark_the_end(*parts: Any) -> tf.data.Dataset:
+        this_and_next = tf.data.Dataset.zip(parts)
+        marker = tf.data.Dataset.from_tensors(nothing).take(2 - parts[0].cardinality())
+        return this_and_next.take(1).concatenate(marker)
+
+    # source.concatenate(marker) would be simpler, but the tf.data service hands that marker to
+    # one worker only, and the others would never send out their last rows.
+    marked = source.window(2, shift=1).flat_map(mark_the_end)
     return marked.scan(unpacked(nothing), deal).unbatch()
 
 

@@ -24,7 +24,9 @@ def model_of(body, mask_zero=True):
 
 
 def stack(*parts):
-    return keras.Sequential([keras.Input((None,), dtype="int32"), layers.Embedding(5, 4, mask_zero=True), *parts])
+    return keras.Sequential(
+        [keras.Input((None,), dtype="int32"), layers.Embedding(5, 4, mask_zero=True), *parts]
+    )
 
 
 def mean(x, mask=None, name="culprit"):
@@ -42,7 +44,9 @@ CORRECT = {
     "normalised": lambda x, m: mean(layers.BatchNormalization()(layers.Dropout(0.5)(x))),
     "attention": lambda x, m: mean(layers.LayerNormalization()(attend(x))),
     "attention mask": lambda x, m: mean(attend(x * 1, attention_mask=m[:, None, :]), m),
-    "convolution": lambda x, m: mean(layers.Conv1D(4, 3, padding="same")(x * ops.cast(m[..., None], "float32")), m),
+    "convolution": lambda x, m: mean(
+        layers.Conv1D(4, 3, padding="same")(x * ops.cast(m[..., None], "float32")), m
+    ),
     "per step": lambda x, m: layers.Dense(2)(x),
     "two outputs": lambda x, m: {"steps": layers.Dense(5)(x), "whole": mean(x)},
     "half precision": lambda x, m: layers.GRU(8, dtype="mixed_bfloat16")(x),
@@ -57,13 +61,29 @@ def test_no_false_alarm(name, side):
 
 
 FAULTY = {
-    "convolution": (lambda x, m: mean(layers.Conv1D(4, 3, padding="same", name="c")(x), m), "c", "convolution"),
+    "convolution": (
+        lambda x, m: mean(layers.Conv1D(4, 3, padding="same", name="c")(x), m),
+        "c",
+        "convolution",
+    ),
     "operator": (lambda x, m: mean(x * 2.0), "culprit", "lost at 'multiply"),
     "maximum": (lambda x, m: layers.GlobalMaxPooling1D(name="c")(x), "c", "ignores masks"),
     "attention": (lambda x, m: mean(attend(x * 1), m), "attention", "mask was lost"),
-    "last step": (lambda x, m: layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x)[:, -1], "get_item", "fixed position"),
-    "per step": (lambda x, m: layers.TimeDistributed(layers.Dense(1), name="c")(x), "c", "wrapped layer"),
-    "nested": (lambda x, m: keras.Sequential([layers.Dense(3), layers.GlobalMaxPooling1D(name="c")])(x), "c", "pooling"),
+    "last step": (
+        lambda x, m: layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x)[:, -1],
+        "get_item",
+        "fixed position",
+    ),
+    "per step": (
+        lambda x, m: layers.TimeDistributed(layers.Dense(1), name="c")(x),
+        "c",
+        "wrapped layer",
+    ),
+    "nested": (
+        lambda x, m: keras.Sequential([layers.Dense(3), layers.GlobalMaxPooling1D(name="c")])(x),
+        "c",
+        "pooling",
+    ),
     "strided": (lambda x, m: layers.Conv1D(2, 3, 2, "same", name="c")(x), "c", "convolution"),
 }
 
@@ -77,18 +97,24 @@ def test_names_the_layer_and_the_cure(name):
 
 
 def test_time_distributed_is_named_when_it_crashes_the_traced_model():
-    model = model_of(lambda x, m: mean(layers.TimeDistributed(layers.Dense(1), name="c")(x), m, "m"))
+    model = model_of(
+        lambda x, m: mean(layers.TimeDistributed(layers.Dense(1), name="c")(x), m, "m")
+    )
     assert check_padding(model, ROWS * 3).layer == "c"
 
 
 def test_stacked_lstms_follow_the_keras_version():
-    check = check_padding(stack(layers.LSTM(3, return_sequences=True, name="a"), layers.LSTM(3, name="b")), ROWS)
+    check = check_padding(
+        stack(layers.LSTM(3, return_sequences=True, name="a"), layers.LSTM(3, name="b")), ROWS
+    )
     assert (check.ok, check.layer) == ((False, "b") if LSTM_DROPS_MASK else (True, None))
     assert check.ok or "lost at 'a'" in str(check)
 
 
 def test_a_taggers_lost_mask_follows_the_keras_version():
-    model = stack(layers.LSTM(3, return_sequences=True, name="a"), layers.Dense(1, kernel_initializer="zeros"))
+    model = stack(
+        layers.LSTM(3, return_sequences=True, name="a"), layers.Dense(1, kernel_initializer="zeros")
+    )
     check = check_padding(model, ROWS)
     assert (check.ok, check.layer) == ((False, "a") if LSTM_DROPS_MASK else (True, None))
     assert check.ok or "step_weights" in str(check)

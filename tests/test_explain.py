@@ -51,11 +51,17 @@ def names_in(tmp_path):
         "spectrograms": [np.ones((2, 3)), np.ones((2, 4))],
         "unknown_rank": dataset.map(lambda x: tf.numpy_function(np.copy, [x], tf.int32)),
         "make_examples": lambda: zip(rows, labels, strict=True),
-        "generate": lambda items, spec: list(Dataset.from_generator(lambda: items, output_signature=spec)),
+        "generate": lambda items, spec: list(
+            Dataset.from_generator(lambda: items, output_signature=spec)
+        ),
         "parsed": lambda spec: records.map(lambda r: tf.io.parse_single_example(r, {"ids": spec})),
         "read_damaged": read_damaged,
         "model": stack(layers.Embedding(5, 2), layers.GlobalAveragePooling1D(), layers.Dense(1)),
-        "tagger": stack(layers.Embedding(5, 2), layers.Dense(3, "softmax"), loss="sparse_categorical_crossentropy"),
+        "tagger": stack(
+            layers.Embedding(5, 2),
+            layers.Dense(3, "softmax"),
+            loss="sparse_categorical_crossentropy",
+        ),
         # Only a GPU reaches this check, so call it directly.
         "cudnn_mask_check": keras.src.backend.tensorflow.rnn._assert_valid_mask,
     }
@@ -68,7 +74,11 @@ def test_the_real_error_is_diagnosed_and_the_fix_works(key, tmp_path):
         with pytest.raises(Exception) as caught:
             exec(snippet, dict(names))
         pasted = "".join(traceback.format_exception(caught.value))
-        for form in (caught.value, pasted, textwrap.fill(str(caught.value), 60, break_long_words=False, break_on_hyphens=False)):
+        for form in (
+            caught.value,
+            pasted,
+            textwrap.fill(str(caught.value), 60, break_long_words=False, break_on_hyphens=False),
+        ):
             assert getattr(recipes.explain(form), "title", None) == entry["title"], pasted
         seen += " ".join(uncoloured(str(caught.value)).split()) + "\n"
     for message in entry["messages"] if PINNED else []:

@@ -1,0 +1,122 @@
+"""The tf.data service, with its workers as real processes on localhost."""
+
+import collections
+import contextlib
+import socket
+import subprocess
+import sys
+
+import numpy as np
+import pytest
+import tensorflow as tf
+from helpers import rows_of
+
+import recipes
+
+service = tf.data.experimental.service
+Policy = service.ShardingPolicy
+COUNT = 4096  # each shard ends exactly at the end of a window, which is the hard case
+WORKER = """
+import sys, tensorflow as tf
+service = tf.data.experimental.service
+config = service.WorkerConfig(sys.argv[1], "localhost:%port%", int(sys.argv[2]), heartbeat_interval_ms=50)
+worker = service.WorkerServer(config)
+print("up", flush=True)
+sys.stdin.read()  # ends when the test does, however it ends
+"""
+
+
+class Cluster:
+    def __init__(self, stack):
+        with socket.socket() as a, socket.socket() as b:
+            a.bind(("localhost", 0))
+            b.bind(("localhost", 0))
+            self.ports = [a.getsockname()[1], b.getsockname()[1]]
+        addresses = [f"localhost:{port}" for port in self.ports]
+        self.dispatcher = service.DispatchServer(service.DispatcherConfig(worker_addresses=addresses))
+        self.stack = stack
+        self.workers = [self.start(port) for port in self.ports]
+        assert [worker.stdout.readline() for worker in self.workers] == [b"up\n"] * 2
+
+    def start(self, port):
+        command = [sys.executable, "-c", WORKER, self.dispatcher.target.split("://")[1], str(port)]
+        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
+        worker = self.stack.enter_context(subprocess.Popen(command, **pipes))
+        self.stack.callback(worker.kill)
+        return worker
+
+    def kill_and_restart(self):
+        """Each worker in turn, since chance decides which of them has been read from so far."""
+        for i, port in enumerate(self.ports):
+            self.workers[i].kill()
+            self.workers[i].wait()
+            self.workers[i] = self.start(port)
+            assert self.workers[i].stdout.readline() == b"up\n"
+
+    def times_seen(self, dataset, policy, kill=False):
+        """The set of the numbers of times that an example arrived."""
+        seen = collections.Counter()
+        for step, ids in enumerate(dataset.apply(service.distribute(policy, self.dispatcher.target))):
+            seen.update(ids.numpy().tolist())
+            if kill and step == 100:
+                self.kill_and_restart()
+        return {seen[i + 1] for i in range(COUNT)}
+
+
+@pytest.fixture(scope="module")
+def cluster():
+    with contextlib.ExitStack() as stack:
+        running = Cluster(stack)
+        yield running
+    del running.dispatcher
+
+
+@pytest.fixture(scope="module")
+def records(tmp_path_factory):
+    folder = tmp_path_factory.mktemp("records")
+    recipes.write_records(rows_of(np.random.default_rng(0).integers(1, 30, COUNT)), folder, shards=8)
+    return lambda **options: recipes.read_records(folder, declare_length=False, **options)
+
+
+def bucketed(examples, **options):
+    return recipes.batches(examples, 8, buckets=[8, 16], **options).map(lambda batch: batch[:, 0])
+
+
+def packed(examples):
+    def ids(batch):
+        return batch["values"][(batch["positions"] == 0) & (batch["segment_ids"] > 0)]
+
+    return recipes.packed_batches(examples, 64, 4, shuffle=True).map(ids)
+
+
+def test_every_example_arrives_once_an_epoch(cluster, records):
+    shuffled = bucketed(records(shuffle_shards=True), shuffle=True)
+    datasets = [bucketed(records()), shuffled, packed(records())] * 2
+    assert [cluster.times_seen(dataset, Policy.DYNAMIC) for dataset in datasets] == [{1}] * 6
+
+
+def test_the_other_policies(cluster, records):
+    dataset = bucketed(records())
+    assert cluster.times_seen(dataset, Policy.OFF) == {2}
+    assert cluster.times_seen(dataset, Policy.DATA) == {1}
+    assert cluster.times_seen(dataset, Policy.FILE_OR_DATA) == {1}
+    hinted = bucketed(records().shard(tf.data.experimental.SHARD_HINT, tf.data.experimental.SHARD_HINT))
+    assert cluster.times_seen(hinted, Policy.HINT) == {1}
+
+
+@pytest.mark.parametrize("name", ["OFF", "DYNAMIC", "DATA", "HINT"])
+def test_a_worker_is_killed_and_comes_back(cluster, records, name):
+    examples = records()
+    if name == "HINT":
+        examples = examples.shard(tf.data.experimental.SHARD_HINT, tf.data.experimental.SHARD_HINT)
+    seen = cluster.times_seen(bucketed(examples), Policy[name], kill=True)
+    if name == "DYNAMIC":  # the shards in hand are lost, and nothing is repeated
+        assert seen == {0, 1}
+    else:  # a worker starts its part again: nothing is lost, and some examples are repeated
+        usual = 2 if name == "OFF" else 1
+        assert min(seen) == usual < max(seen)
+
+
+def test_sharding_by_file_is_refused(cluster, records):
+    with pytest.raises(tf.errors.NotFoundError, match="shardable source"):
+        cluster.times_seen(bucketed(records()), Policy.FILE)
