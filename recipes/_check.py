@@ -2,6 +2,7 @@
 
 import dataclasses
 import functools
+import textwrap
 import warnings
 from collections.abc import Callable
 from typing import Any
@@ -38,7 +39,7 @@ class PaddingCheck:
         return self.ok
 
     def __repr__(self) -> str:
-        return self.message
+        return "\n".join(textwrap.fill(line, 96) for line in self.message.splitlines())
 
 
 def check_padding(

@@ -24,6 +24,7 @@ def fails(error_type: type[BaseException], match: str) -> Iterator[None]:
     """Show the error that the block raises, in short form. `match` is a regular expression.
 
     If the block raises nothing, or another error, that is an error: the lesson is out of date.
+    If `match` has a group named `show`, only that part is shown: use it to leave out a path.
 
     >>> with fails(ZeroDivisionError, "by zero"):
     ...     1 / 0
@@ -33,12 +34,17 @@ def fails(error_type: type[BaseException], match: str) -> Iterator[None]:
         yield
     except error_type as error:
         text = uncoloured(str(error))
-        if not re.search(match, text):
+        if not (found := re.search(match, text)):
             raise AssertionError(f"Expected an error that matches {match!r}.") from error
-        # Tracebacks inside a message repeat it, and quote source lines. Take the plain line.
-        lines = [line for line in text.splitlines() if re.search(match, line)] or [text]
-        line = next((line for line in lines if not line.startswith("  ")), lines[-1])
-        short = textwrap.shorten(_WRAPPING.sub("", line), 480, placeholder=" ...")
+        shown = found.groupdict().get("show") or _passage(text, match)
+        short = textwrap.shorten(_WRAPPING.sub("", shown), 480, placeholder=" ...")
         print(textwrap.fill(f"{type(error).__name__}: {short}", 100, break_on_hyphens=False))
     else:
         raise AssertionError(f"Expected {error_type.__name__} ({match!r}), but nothing was raised.")
+
+
+def _passage(text: str, match: str) -> str:
+    """The paragraph that matches, without the tracebacks that TensorFlow puts in a message."""
+    paragraphs = re.split(r"\n\s*\n|\n(?=Traceback|\s*\[\[\{)", text)
+    matching = [part for part in paragraphs if re.search(match, part)] or [text]
+    return next((part for part in matching if 'File "' not in part), matching[-1])

@@ -96,8 +96,9 @@ def advice(steps: list[Step], at: int) -> str:
         )
     if "Conv" in kind:
         return (
-            "A convolution ignores masks, and reads the padding beside a row's ends. Multiply "
-            "its input by the mask, and pass mask= to the layers after it."
+            "A convolution ignores masks, and reads the padding beside a row's ends. Zero "
+            "its padded inputs with keras.ops.where(mask[..., None], x, 0.0), and pass mask= to "
+            "the layers after it."
         )
     if "Pooling" in kind and kind != "GlobalAveragePooling1D":
         return (
