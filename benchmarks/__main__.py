@@ -1,0 +1,39 @@
+"""Run the benchmark, and print its tables as Markdown."""
+
+import argparse
+import os
+import platform
+
+import tensorflow as tf
+
+from . import pipelines, planning, scaling, training, workloads
+
+PARTS = ["pipelines", "scaling", "planning", "training"]
+
+
+def main() -> None:
+    parser = argparse.ArgumentParser(prog="python -m benchmarks", description=__doc__)
+    parser.add_argument("--only", choices=PARTS, help="run one part")
+    parser.add_argument("--rounds", type=int, default=3)
+    parser.add_argument("--chart", help="draw the pipelines' times in this PNG file")
+    options = parser.parse_args()
+    parts, rounds = [options.only] if options.only else PARTS, options.rounds
+    print(f"TensorFlow {tf.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores")
+    if "pipelines" in parts:
+        loads = {
+            "25,000 reviews, batch 32": (workloads.reviews(), 32),
+            "100,000 sentences, batch 128": (workloads.sentences(), 128),
+        }
+        results = {title: pipelines.race(title, *load, rounds) for title, load in loads.items()}
+        if options.chart:
+            pipelines.draw(results, options.chart)
+    if "scaling" in parts and platform.system() == "Linux":
+        scaling.scaling(rounds)
+    if "planning" in parts:
+        planning.planning(rounds)
+    if "training" in parts:
+        training.training(rounds)
+
+
+if __name__ == "__main__":
+    main()
