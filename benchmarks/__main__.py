@@ -18,7 +18,9 @@ def main() -> None:
     parser.add_argument("--chart", help="draw the pipelines' times in this PNG file")
     options = parser.parse_args()
     parts, rounds = [options.only] if options.only else PARTS, options.rounds
-    print(f"TensorFlow {tf.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores")
+    print(
+        f"TensorFlow {tf.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores"
+    )
     if "pipelines" in parts:
         loads = {
             "25,000 reviews, batch 32": (workloads.reviews(), 32),

@@ -28,7 +28,9 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
     def by_bucket(examples: tf.data.Dataset, window: int = WINDOW) -> tf.data.Dataset:
         return (
             examples.shuffle(window)
-            .bucket_by_sequence_length(lambda x, y: tf.shape(x)[0], [b + 1 for b in bounds], [size] * 9)
+            .bucket_by_sequence_length(
+                lambda x, y: tf.shape(x)[0], [b + 1 for b in bounds], [size] * 9
+            )
             .prefetch(AUTOTUNE)
         )
 
@@ -42,7 +44,9 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
 
     def ragged_slices() -> tf.data.Dataset:
         ragged = tf.RaggedTensor.from_row_lengths(np.concatenate(rows), list(map(len, rows)))
-        dataset = tf.data.Dataset.from_tensor_slices((ragged, numbers)).shuffle(len(rows)).batch(size)
+        dataset = (
+            tf.data.Dataset.from_tensor_slices((ragged, numbers)).shuffle(len(rows)).batch(size)
+        )
         return dataset.map(lambda x, y: (x.to_tensor(), y), AUTOTUNE).prefetch(AUTOTUNE)
 
     def floor() -> tf.data.Dataset:
@@ -78,7 +82,9 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
     def ours(source: Any, **options: Any) -> tf.data.Dataset:
         return recipes.batches(source, size, shuffle=True, **options)
 
-    optional = {"PyTorch DataLoader + pad_sequence": pytorch} if importlib.util.find_spec("torch") else {}
+    optional = (
+        {"PyTorch DataLoader + pad_sequence": pytorch} if importlib.util.find_spec("torch") else {}
+    )
     return {
         "memory": {
             OURS: lambda: ours(data),

@@ -29,9 +29,13 @@ def measure(case: str, times: int, folder: str) -> tuple[float, float, float]:
         rows.append(np.ones(1_000_000, "int32"))
 
     def run(limit: int | None) -> int:
-        source = recipes.read_records(folder).take(limit or -1) if case == "records" else rows[:limit]
+        source = (
+            recipes.read_records(folder).take(limit or -1) if case == "records" else rows[:limit]
+        )
         buckets = None if case == "one long row" else 8
-        return sum(len(batch) for batch in recipes.batches(source, 32, buckets=buckets, shuffle=True))
+        return sum(
+            len(batch) for batch in recipes.batches(source, 32, buckets=buckets, shuffle=True)
+        )
 
     run(100)  # TensorFlow's own start-up isn't ours
     ctypes.CDLL(None).malloc_trim(0)  # or memory that was freed above would be reused unseen
@@ -53,9 +57,13 @@ def scaling(rounds: int) -> None:
             for number in range(rounds):
                 for case, times in runs:
                     progress(f"Scaling: round {number + 1} of {rounds}, {case} × {times}")
-                    results[case, times].append(pool.apply(measure, (case, times, f"{folder}/{times}")))
+                    results[case, times].append(
+                        pool.apply(measure, (case, times, f"{folder}/{times}"))
+                    )
     table = [["Source", "Reviews", "Build + epoch", "Peak extra memory", "÷ bytes of values"]]
     for (case, times), found in results.items():
         seconds, peak, values = map(median, zip(*found, strict=True))
-        table.append([case, f"× {times}", f"{seconds:.2f} s", f"{peak:.0f} MB", f"{peak / values:.2f}"])
+        table.append(
+            [case, f"× {times}", f"{seconds:.2f} s", f"{peak:.0f} MB", f"{peak / values:.2f}"]
+        )
     print_table("Scaling", table)

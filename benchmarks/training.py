@@ -19,16 +19,22 @@ def training(rounds: int) -> None:
     rows = [everything[i] for i in picked]
     data, longest = (rows, picked % 2), max(map(len, rows))
     ways = {
-        f"to the longest ({longest:,} steps)": recipes.batches(data, 32, shuffle=True, multiple_of=longest),
+        f"to the longest ({longest:,} steps)": recipes.batches(
+            data, 32, shuffle=True, multiple_of=longest
+        ),
         "per batch": recipes.batches(data, 32, shuffle=True),
         "8 buckets": recipes.batches(data, 32, shuffle=True, buckets=8),
     }
     layers = keras.layers
-    model = keras.Sequential([layers.Embedding(10_000, 16, mask_zero=True), layers.GRU(16), layers.Dense(1)])
+    model = keras.Sequential(
+        [layers.Embedding(10_000, 16, mask_zero=True), layers.GRU(16), layers.Dense(1)]
+    )
     model.compile("adam", "mse")
     model.fit(ways["8 buckets"], shuffle=False, verbose=0)  # trace before the clock starts
     ends: list[float] = []  # of each batch, so that closing the iterator isn't counted
-    clock = keras.callbacks.LambdaCallback(on_train_batch_end=lambda *_: ends.append(time.perf_counter()))
+    clock = keras.callbacks.LambdaCallback(
+        on_train_batch_end=lambda *_: ends.append(time.perf_counter())
+    )
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for number in range(rounds):
         for name, dataset in ways.items():

@@ -18,7 +18,7 @@ def sentences() -> Rows:
     """100,000 rows of random ids, 19 steps long on average, with a long tail."""
     random = np.random.default_rng(0)
     lengths = random.gamma(3, 19 / 3, 100_000).round().astype(int).clip(1)
-    return [random.integers(1, 10_000, n, dtype="int32") for n in lengths]
+    return [random.integers(1, 10_000, [n], dtype="int32") for n in lengths]
 
 
 def progress(text: str) -> None:
@@ -28,4 +28,9 @@ def progress(text: str) -> None:
 def print_table(title: str, rows: list[list[str]]) -> None:
     progress("")
     lines = [rows[0], ["---"] * len(rows[0]), *rows[1:]]
-    print(f"\n### {title}\n", *("| " + " | ".join(line) + " |" for line in lines), sep="\n", flush=True)
+    print(
+        f"\n### {title}\n",
+        *("| " + " | ".join(line) + " |" for line in lines),
+        sep="\n",
+        flush=True,
+    )

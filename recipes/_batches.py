@@ -44,7 +44,7 @@ def batches(
     """Batch uneven data, from memory or a Dataset, padding each batch to its own longest row.
 
     Which rows share a batch:
-        batch_size, max_tokens: the most rows, and the most rows × padded steps. Give either or both.
+        batch_size, max_tokens: the most rows, and the most rows × padded steps. Give one or both.
         buckets: a count, or inclusive upper bounds, to batch rows of like length together.
         pad_to_bucket: pad to the bucket's bound, so that there are few shapes.
         length_of: the key or position of the field that gives an example its length.

@@ -81,7 +81,7 @@ class Buckets:
     bounds: np.ndarray
     sizes: np.ndarray
 
-    def of(self, lengths: np.ndarray) -> np.ndarray:
+    def of(self, lengths: np.ndarray | int) -> np.ndarray:
         return np.searchsorted(self.bounds, lengths)
 
     def dropped(self, lengths: np.ndarray) -> int:

@@ -118,7 +118,8 @@ def _read_rows(items: list[Any], name: str, dtype: tf.DType | None, row: Locate)
     locate = _locator(lengths, row)
     items = _plain(items, locate)
     boxy = all(isinstance(item, np.ndarray) for item in items)
-    pieces, kinds = [items], set(map(type, items))
+    pieces: list[Any] = [items]
+    kinds = set(map(type, items))
     while kinds & {list, tuple, np.ndarray}:
         if not kinds <= {list, tuple, np.ndarray}:
             _refuse_mixed_ranks(items, locate)
@@ -197,6 +198,7 @@ def _join(arrays: list[np.ndarray], dtype: tf.DType | None, locate: Locate) -> n
     dtypes = {dtype_of(kind) for kind in kinds}
     if dtype is None:
         dtype = dtype_of(arrays[0].dtype) if tf.string in dtypes else common_dtype(dtypes)
+    assert dtype is not None
     if dtypes != {dtype}:
         starts = itertools.accumulate(map(len, arrays), initial=0)
         pairs = zip(arrays, starts, strict=False)

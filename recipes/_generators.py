@@ -77,7 +77,7 @@ def from_generator(
         if count < least:
             raise ValueError(
                 f"This epoch had {count} examples, but at least {least} were expected, so the "
-                f"source was probably used up. {_FRESH} If epochs do differ in size, pass signature=."
+                f"source was probably used up. {_FRESH} If epochs differ in size, pass signature=."
             )
 
     return tf.data.Dataset.from_generator(epoch, output_signature=signature)

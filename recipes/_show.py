@@ -44,7 +44,11 @@ def show(
     panels = _panels(batch, (), None, pad_value, side)
     if not panels:
         raise ValueError("Nothing here has rows and steps to draw. Write one sequence as [row].")
-    heights = [1.0 + min(0.32 * len(panel.kinds), 3.2) for panel in panels]
+    if title and len(panels) == 1:
+        panels[0].name = ""
+    # A packed panel's legend has a line for each segment's colour.
+    lines = [max(len(panel.kinds), min(panel.kinds.max(), 5)) for panel in panels]
+    heights = [1.0 + min(0.32 * count, 3.2) for count in lines]
     width = max(2.4 + panel.kinds.shape[1] * _cell_width(panel) for panel in panels)
     figure = new_picture(float(np.clip(width, 5.5, 10)), sum(heights))
     grid = figure.subplots(len(panels), squeeze=False, height_ratios=heights)
@@ -144,7 +148,11 @@ def _draw(axes: Any, panel: _Panel, title: str) -> None:
             )
     key = {"real step": COLOURS[0]}
     if panel.packed:
-        key = {f"segment {k + 1}": COLOURS[k] for k in range(min(kinds.max(), 3))}
+        most, cycle = kinds.max(), len(COLOURS)
+        key = {
+            f"segment {k}" + (f", {k + cycle}, …" if k + cycle <= most else ""): colour
+            for k, colour in enumerate(COLOURS[:most], start=1)
+        }
     if (kinds == _ABSENT).any():
         title += ": not padded"
     else:

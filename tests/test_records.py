@@ -125,7 +125,8 @@ def test_a_killed_write_cannot_be_read_and_can_be_redone(tmp_path):
     code = """
 import os, sys, recipes
 recipes._writing._SHARD_BYTES = 1000
-recipes.write_records(([1] * (i % 3) if i < 2000 else os._exit(9) for i in range(3000)), sys.argv[1])
+rows = ([1] * (i % 3) if i < 2000 else os._exit(9) for i in range(3000))
+recipes.write_records(rows, sys.argv[1])
 """
     assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == 9
     assert len(list(tmp_path.rglob("*"))) > 2 and not list(tmp_path.rglob("*.tfrecord"))

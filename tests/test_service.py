@@ -19,7 +19,8 @@ COUNT = 4096  # each shard ends exactly at the end of a window, which is the har
 WORKER = """
 import sys, tensorflow as tf
 service = tf.data.experimental.service
-config = service.WorkerConfig(sys.argv[1], "localhost:%port%", int(sys.argv[2]), heartbeat_interval_ms=50)
+dispatcher, port = sys.argv[1], int(sys.argv[2])
+config = service.WorkerConfig(dispatcher, "localhost:%port%", port, heartbeat_interval_ms=50)
 worker = service.WorkerServer(config)
 print("up", flush=True)
 sys.stdin.read()  # ends when the test does, however it ends
@@ -33,7 +34,9 @@ class Cluster:
             b.bind(("localhost", 0))
             self.ports = [a.getsockname()[1], b.getsockname()[1]]
         addresses = [f"localhost:{port}" for port in self.ports]
-        self.dispatcher = service.DispatchServer(service.DispatcherConfig(worker_addresses=addresses))
+        self.dispatcher = service.DispatchServer(
+            service.DispatcherConfig(worker_addresses=addresses)
+        )
         self.stack = stack
         self.workers = [self.start(port) for port in self.ports]
         assert [worker.stdout.readline() for worker in self.workers] == [b"up\n"] * 2
@@ -56,7 +59,9 @@ class Cluster:
     def times_seen(self, dataset, policy, kill=False):
         """The set of the numbers of times that an example arrived."""
         seen = collections.Counter()
-        for step, ids in enumerate(dataset.apply(service.distribute(policy, self.dispatcher.target))):
+        for step, ids in enumerate(
+            dataset.apply(service.distribute(policy, self.dispatcher.target))
+        ):
             seen.update(ids.numpy().tolist())
             if kill and step == 100:
                 self.kill_and_restart()
@@ -74,7 +79,9 @@ def cluster():
 @pytest.fixture(scope="module")
 def records(tmp_path_factory):
     folder = tmp_path_factory.mktemp("records")
-    recipes.write_records(rows_of(np.random.default_rng(0).integers(1, 30, COUNT)), folder, shards=8)
+    recipes.write_records(
+        rows_of(np.random.default_rng(0).integers(1, 30, COUNT)), folder, shards=8
+    )
     return lambda **options: recipes.read_records(folder, declare_length=False, **options)
 
 
@@ -100,7 +107,9 @@ def test_the_other_policies(cluster, records):
     assert cluster.times_seen(dataset, Policy.OFF) == {2}
     assert cluster.times_seen(dataset, Policy.DATA) == {1}
     assert cluster.times_seen(dataset, Policy.FILE_OR_DATA) == {1}
-    hinted = bucketed(records().shard(tf.data.experimental.SHARD_HINT, tf.data.experimental.SHARD_HINT))
+    hinted = bucketed(
+        records().shard(tf.data.experimental.SHARD_HINT, tf.data.experimental.SHARD_HINT)
+    )
     assert cluster.times_seen(hinted, Policy.HINT) == {1}
 
 

@@ -12,11 +12,13 @@ NOTEBOOKS = Path(__file__).parent.parent / "notebooks"
 def refresh(path: Path) -> None:
     notebook = nbformat.read(path, as_version=4)
     resources = {"metadata": {"path": path.parent}}
-    NotebookClient(notebook, record_timing=False, coalesce_streams=True, resources=resources).execute()
+    NotebookClient(
+        notebook, record_timing=False, coalesce_streams=True, resources=resources
+    ).execute()
     nbformat.write(notebook, path)
 
 
 if __name__ == "__main__":
-    for path in map(Path, sys.argv[1:] or sorted(NOTEBOOKS.glob("*.ipynb"))):
+    for path in [Path(name) for name in sys.argv[1:]] or sorted(NOTEBOOKS.glob("*.ipynb")):
         print(path.name, flush=True)
         refresh(path)
