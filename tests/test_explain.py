@@ -11,6 +11,7 @@ from helpers import PINNED, ROOT, epoch, first
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
 from keras import layers
+from keras.src.backend.tensorflow.rnn import _assert_valid_mask
 
 import recipes
 from recipes._explain import catalogue
@@ -63,7 +64,7 @@ def names_in(tmp_path):
             loss="sparse_categorical_crossentropy",
         ),
         # Only a GPU reaches this check, so call it directly.
-        "cudnn_mask_check": keras.src.backend.tensorflow.rnn._assert_valid_mask,
+        "cudnn_mask_check": _assert_valid_mask,
     }
 
 

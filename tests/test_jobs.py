@@ -94,5 +94,8 @@ def test_no_epoch_is_empty_or_cut_short(streamed):
     dataset = recipes.batches(source, max_tokens=60, shuffle=True)
     model = keras.Sequential([layers.Embedding(51, 1), layers.GlobalAveragePooling1D()])
     model.compile("sgd", "mse")
-    history = model.fit(dataset, epochs=3, shuffle=False, verbose=0).history
-    assert int(model.optimizer.iterations) == 3 * len(list(dataset)) and min(history["loss"]) > 0
+    # Not optimizer.iterations: on TensorFlow 2.16, finding the end of any dataset adds one.
+    steps = []
+    count = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: steps.append(step))
+    history = model.fit(dataset, epochs=3, shuffle=False, verbose=0, callbacks=[count]).history
+    assert steps == 3 * list(range(len(list(dataset)))) and min(history["loss"]) > 0
