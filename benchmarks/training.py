@@ -33,7 +33,7 @@ def training(rounds: int) -> None:
     model.fit(ways["8 buckets"], shuffle=False, verbose=0)  # trace before the clock starts
     ends: list[float] = []  # of each batch, so that closing the iterator isn't counted
     clock = keras.callbacks.LambdaCallback(
-        on_train_batch_end=lambda *_: ends.append(time.perf_counter())
+        on_train_batch_end=lambda i, logs: ends.append(time.perf_counter())
     )
     seconds: dict[str, list[float]] = {name: [] for name in ways}
     for number in range(rounds):

@@ -96,6 +96,6 @@ def test_no_epoch_is_empty_or_cut_short(streamed):
     model.compile("sgd", "mse")
     # Not optimizer.iterations: on TensorFlow 2.16, finding the end of any dataset adds one.
     steps = []
-    count = keras.callbacks.LambdaCallback(on_train_batch_end=lambda step, _: steps.append(step))
+    count = keras.callbacks.LambdaCallback(on_train_batch_end=lambda i, logs: steps.append(i))
     history = model.fit(dataset, epochs=3, shuffle=False, verbose=0, callbacks=[count]).history
     assert steps == 3 * list(range(len(list(dataset)))) and min(history["loss"]) > 0
