@@ -8,6 +8,7 @@ import tensorflow as tf
 from . import _manifest
 from ._graph import as_written
 from ._sources import as_examples
+from ._windows import SLICES
 
 _PARSE_BYTES = 2**20  # of records parsed in one call
 _MOST_PARSED = 256
@@ -58,9 +59,11 @@ def read_records(
         chunks = mixed.batch(chunk)
     else:
         chunks = files.flat_map(read)
-    examples = as_examples(chunks.map(parse).unbatch(), layout, [field.boxy for field in stored])
+    slices = chunks.map(parse).unbatch()
     if declare_length:
-        examples = examples.apply(tf.data.experimental.assert_cardinality(sum(counts)))
+        slices = slices.apply(tf.data.experimental.assert_cardinality(sum(counts)))
+    examples = as_examples(slices, layout, [field.boxy for field in stored])
+    SLICES[examples] = slices
     return examples
 
 

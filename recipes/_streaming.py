@@ -10,7 +10,7 @@ from ._buckets import Buckets, Grouping
 from ._fields import positive
 from ._graph import after_checks, ahead, as_written, require, round_up
 from ._padding import MAX_BATCH_BYTES, require_each, step_bytes
-from ._windows import concat_rows, no_rows, windows
+from ._windows import SLICES, concat_rows, no_rows, windows
 
 _SHUFFLE_WINDOW = 10_000
 _SORTING_WINDOW = 512  # examples dealt into buckets at once; it changes speed, not the batches
@@ -42,7 +42,7 @@ def stream_batches(
     seed: int | None,
 ) -> tf.data.Dataset:
     size = int(buckets.sizes[0])
-    if not grouping.by_length and _padded_batch_suffices(data, assembly):
+    if not grouping.by_length and data not in SLICES and _padded_batch_suffices(data, assembly):
         data = data.shuffle(shuffle, seed) if shuffle else data
         return _padded_batch(data, assembly, size, grouping.drop_remainder)
     numbered = assembly.has_checks or grouping.max_tokens is not None

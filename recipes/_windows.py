@@ -1,5 +1,6 @@
 """Read a Dataset of examples as ragged columns, a window of examples at a time."""
 
+import weakref
 from typing import Any
 
 import tensorflow as tf
@@ -7,6 +8,10 @@ import tensorflow as tf
 from ._columns import Column
 from ._fields import Field, Layout, leaves, name_of, read_table
 from ._graph import as_written
+
+# For a Dataset straight from `read_records`: the same examples, still as slices of ragged columns.
+# Batching those saves two function calls for each example: to make it dense, and ragged again.
+SLICES: weakref.WeakKeyDictionary[tf.data.Dataset, tf.data.Dataset] = weakref.WeakKeyDictionary()
 
 
 def layout_of(data: tf.data.Dataset) -> Layout:
@@ -47,7 +52,7 @@ def windows(
     Rows are numbered before the shuffle only if `numbered`, as that costs time for each example.
     Otherwise they are numbered as they arrive.
     """
-    layout = layout_of(data)
+    layout, data = layout_of(data), SLICES.get(data, data)
     if any(isinstance(spec, tf.SparseTensorSpec) for spec in tf.nest.flatten(data.element_spec)):
         data = data.map(as_written(lambda *example: tuple(map(_dense, tf.nest.flatten(example)))))
     numbered = numbered and bool(shuffle)

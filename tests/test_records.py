@@ -91,6 +91,26 @@ def test_ready_for_batching(tmp_path):
     assert read_records(tmp_path, declare_length=False).cardinality() == tf.data.UNKNOWN_CARDINALITY
 
 
+@pytest.mark.parametrize(
+    "options",
+    [{}, {"buckets": [1], "with_mask": True}, {"max_tokens": 9, "shuffle": True, "seed": 1}],
+)
+@pytest.mark.parametrize(
+    "data",
+    [
+        EXAMPLES,
+        {"z": ROWS, "a": (np.arange(40), [[[1] * len(row), [2]] for row in ROWS])},
+        [np.ones((2, 3)), np.ones((1, 4)), np.ones((3, 1))],
+    ],
+)
+def test_batching_straight_from_records_is_only_a_short_cut(tmp_path, data, options):
+    write_records(data, tmp_path, shards=2)
+    examples = read_records(tmp_path)
+    short, long = (batches(source, 2, **options) for source in (examples, examples.skip(0)))
+    assert short.element_spec == long.element_spec and short.cardinality() == long.cardinality()
+    assert epoch(short) == epoch(long)
+
+
 def test_shuffling_across_shards(tmp_path):
     write_records(ROWS, tmp_path, shards=8)
     dataset = read_records(tmp_path, shuffle_shards=True, seed=0)
