@@ -59,7 +59,7 @@ def race(title: str, rows: Rows, size: int, rounds: int) -> list[Entry]:
                 if name != FLOOR:
                     verify(dataset, rows)
         for number in range(rounds):
-            for repeat in range(3):  # short epochs are noisy, so take more of them
+            for repeat in range(5):  # short epochs are noisy, so take more of them
                 for entry in entries:
                     if not repeat or entry.first < 1:
                         progress(f"{title}: round {number + 1} of {rounds}, {entry.name}")
