@@ -48,9 +48,15 @@ class Column:
         return Column(self.values.reshape(shape), [])
 
     def tensor(self) -> Any:
-        values = tf.convert_to_tensor(self.values, self.dtype)
         if not self.lengths:
-            return values
+            return tf.convert_to_tensor(self.values, self.dtype)
+        # Steps that own their memory were joined by us, so the user can't change them later.
+        # An op takes them without the extra copy that convert_to_tensor makes to guard against it.
+        ours = isinstance(self.values, np.ndarray) and self.values.flags.owndata
+        if ours and self.dtype != tf.string:
+            values = tf.raw_ops.Identity(input=self.values)
+        else:
+            values = tf.convert_to_tensor(self.values, self.dtype)
         splits = [tf.constant(np.append(0, np.cumsum(n)), tf.int64) for n in self.lengths]
         return tf.RaggedTensor.from_nested_row_splits(values, splits, validate=False)
 

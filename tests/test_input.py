@@ -217,3 +217,17 @@ assert state() == before
 assert len(recipes.batches([[1], [2, 3]], 1)) == 2
 """
     subprocess.run([sys.executable, "-c", code], check=True)
+
+
+@pytest.mark.parametrize("dtype", "bool uint8 int32 uint32 uint64 float16 >f8 complex64".split())
+def test_changing_an_array_later_changes_no_tensor(dtype):
+    count, size = 256, np.dtype(dtype).itemsize
+    space = (np.arange(count + 64) % 3).astype(dtype)
+    aligned = -space.ctypes.data % 64 // size  # TensorFlow would share such memory
+    for start, step in [(aligned, 1), (aligned + 1, 1), (0, -1)]:
+        array = space[start : start + count][::step].reshape(2, -1)
+        expected, made = array.copy(), [to_ragged(array), to_ragged(list(array))]
+        array[:] = array == 0
+        for ragged in made:
+            assert ragged.dtype.name == array.dtype.name
+            np.testing.assert_array_equal(ragged.flat_values, expected.ravel())
