@@ -1,4 +1,6 @@
 PYTHON ?= python3
+# TensorFlow 2.16 has no wheels beyond Python 3.12.
+OLDEST_PYTHON ?= $(PYTHON)
 BIN = .venv/bin
 LIBRARY = recipes tests --ignore tests/book
 
@@ -41,6 +43,6 @@ bench: .venv/installed  ## Run the benchmark
 	touch $@
 
 .venv-oldest/installed: requirements-oldest.txt pyproject.toml
-	$(PYTHON) -m venv .venv-oldest
+	$(OLDEST_PYTHON) -m venv .venv-oldest
 	.venv-oldest/bin/pip install --quiet --disable-pip-version-check -r requirements-oldest.txt
 	touch $@
