@@ -131,7 +131,8 @@ def _bucketed(
 
     # source.concatenate(marker) would be simpler, but the tf.data service hands that marker to
     # one worker only, and the others would never send out their last rows.
-    marked = source.window(2, shift=1).flat_map(mark_the_end)
+    # Without the prefetch, window would take an error from assert_cardinality for the end.
+    marked = source.prefetch(1).window(2, shift=1).flat_map(mark_the_end)
     return marked.scan(unpacked(nothing), deal).unbatch()
 
 

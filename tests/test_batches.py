@@ -242,3 +242,19 @@ def test_one_trace_serves_every_width_and_buckets_give_few_shapes():
 def test_aligned_is_never_an_empty_promise(source):
     with pytest.raises(ValueError, match="field 1 all have 3 values"):
         batches(source((X, [[1, 2, 3], [4, 0, 0]])), 2, aligned=True)
+
+
+@pytest.mark.parametrize("shuffle", [False, True])
+@pytest.mark.parametrize("kind", ["dense", "ragged"])
+def test_an_error_at_the_end_of_a_dataset_is_not_taken_for_its_end(kind, shuffle):
+    rows = rows_of([1, 2, 3] * 200)
+    slices = tf.data.Dataset.from_tensor_slices(to_ragged(rows))
+    source = from_sequences(rows) if kind == "dense" else slices
+    short = source.apply(tf.data.experimental.assert_cardinality(601))
+    for dataset in (
+        batches(short, 8, shuffle=shuffle),
+        batches(short, 8, shuffle=shuffle, buckets=[2]),
+        packed_batches(short, 8, 8, shuffle=shuffle),
+    ):
+        with pytest.raises(tf.errors.FailedPreconditionError, match="expected to contain 601"):
+            list(dataset)
