@@ -1,0 +1,84 @@
+"""The README and the docs: their links, their examples, and the wheel that they install."""
+
+import inspect
+import os
+import re
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+import recipes
+
+ROOT = Path(__file__).parents[2]
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+PAGES = [ROOT / "README.md", ROOT / "data/README.md", *sorted(ROOT.glob("docs/*.md")), *NOTEBOOKS]
+
+
+def prose(path):
+    if path.suffix == ".ipynb":
+        cells = nbformat.read(path, 4).cells
+        text = "\n".join(cell.source for cell in cells if cell.cell_type == "markdown")
+    else:
+        text = path.read_text("utf-8")
+    return re.sub(r"```.*?```", "", text, flags=re.S)
+
+
+def anchors(path):
+    """As JupyterLab names a notebook's headings, and as Git hosts name a page's."""
+    headings = re.findall(r"^#+ (.*)", prose(path), re.M)
+    if path.suffix == ".ipynb":
+        return {heading.replace("`", "").replace(" ", "-") for heading in headings}
+    return {re.sub(r"[^\w -]", "", heading).lower().replace(" ", "-") for heading in headings}
+
+
+def python_in(page):
+    return re.findall(r"```python\n(.*?)```", (ROOT / page).read_text("utf-8"), re.S)
+
+
+@pytest.mark.parametrize("page", PAGES, ids=lambda page: str(page.relative_to(ROOT)))
+def test_links_lead_somewhere(page):
+    for link in re.findall(r"\]\((?!https://)([^)]+)\)", prose(page)):
+        name, _, anchor = link.partition("#")
+        target = page.parent / name if name else page
+        assert target.exists(), link
+        assert not anchor or anchor in anchors(target), link
+
+
+@pytest.mark.parametrize("index", [ROOT / "README.md", NOTEBOOKS[0]], ids=lambda page: page.name)
+def test_the_symptom_tables_list_every_notebook(index):
+    assert [path.name for path in NOTEBOOKS[1:] if f"{path.name}) |" not in prose(index)] == []
+
+
+@pytest.mark.parametrize("name", [name for name in recipes.__all__ if name.islower()])
+def test_the_api_page_has_the_true_signature(name):
+    signature = inspect.signature(getattr(recipes, name))
+    bare = [p.replace(annotation=p.empty) for p in signature.parameters.values()]
+    expected = name + str(inspect.Signature(bare)).replace("'", '"')
+    assert expected in " ".join((ROOT / "docs/api.md").read_text("utf-8").split())
+
+
+def test_the_example_of_reading_records_without_recipes(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    names = {}
+    exec("\n".join(python_in("docs/records.md")), names)
+    assert names["parsed"]["ids"].to_list() == [[1, 2, 3], [4]]
+
+
+def test_the_readme_example_runs_from_a_wheel(tmp_path):
+    source, site = tmp_path / "source", tmp_path / "site"
+    shutil.copytree(ROOT / "recipes", source / "recipes")
+    for name in ("pyproject.toml", "README.md", "LICENSE"):
+        shutil.copy(ROOT / name, source)
+    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", site, source]
+    subprocess.run([sys.executable, *install], check=True)
+    checks = f"""
+assert recipes.__file__.startswith({str(site)!r})
+assert recipes.explain("Can't convert non-rectangular Python sequence to Tensor")
+assert int(model.optimizer.iterations) > 0
+"""
+    command = [sys.executable, "-c", python_in("README.md")[0] + checks]
+    subprocess.run(command, check=True, cwd=tmp_path, env=os.environ | {"PYTHONPATH": str(site)})
