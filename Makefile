@@ -26,7 +26,7 @@ test-book: .venv/installed  ## Every notebook twice, and the docs
 	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env notebooks tests/book $(ARGS)
 
 test-oldest: .venv-oldest/installed  ## The library on the oldest TensorFlow that it supports
-	.venv-oldest/bin/pytest -n 2 --dist worksteal $(LIBRARY) $(ARGS)
+	EXAMPLES=15 .venv-oldest/bin/pytest -n 2 --dist worksteal $(LIBRARY) $(ARGS)
 
 notebooks: .venv/installed  ## Refresh the saved outputs
 	$(BIN)/python tools/refresh_notebooks.py $(ARGS)

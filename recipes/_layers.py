@@ -116,7 +116,9 @@ def advice(steps: list[Step], at: int) -> str:
             "that is masked, an attention_mask must be (batch, 1, steps), and with left padding "
             "positions must count from the first real step. A custom layer must use its mask."
         )
-    fix = "Make a mask, as in mask = keras.ops.not_equal(ids, 0), and pass it to this layer."
+    attends = kind in ("MultiHeadAttention", "GroupedQueryAttention")
+    argument = "attention_mask=mask[:, None, :]" if attends else "mask=mask"
+    fix = f"Make a mask, as in mask = keras.ops.not_equal(ids, 0), and give this layer {argument}."
     if not isinstance(step.operation, keras.Layer):
         fix = "Operations never see masks. Multiply by the mask yourself, or use a layer."
     loser = next(filter(None, (mask_loser(steps, source) for source in step.sources)), None)

@@ -68,7 +68,7 @@ FAULTY = {
     ),
     "operator": (lambda x, m: mean(x * 2.0), "culprit", "lost at 'multiply"),
     "maximum": (lambda x, m: layers.GlobalMaxPooling1D(name="c")(x), "c", "ignores masks"),
-    "attention": (lambda x, m: mean(attend(x * 1), m), "attention", "mask was lost"),
+    "attention": (lambda x, m: mean(attend(x * 1), m), "attention", "attention_mask=mask[:, None"),
     "last step": (
         lambda x, m: layers.Bidirectional(layers.LSTM(2, return_sequences=True))(x)[:, -1],
         "get_item",
