@@ -121,7 +121,7 @@ def load(path: str) -> tuple[Layout, list[Stored], list[tuple[str, int, int]]]:
     with tf.io.gfile.GFile(path, "rb") as file:
         content = file.read()
     try:
-        manifest = json.loads(content)
+        manifest = json.loads(content, parse_float=_whole_number)
         if manifest["format"] != FORMAT:
             raise KeyError(FORMAT)
         if manifest["version"] <= VERSION:
@@ -145,6 +145,13 @@ def load(path: str) -> tuple[Layout, list[Stored], list[tuple[str, int, int]]]:
         f"{path} has format version {manifest['version']}, but this release reads only up to "
         f"version {VERSION}. Upgrade ragged-recipes."
     )
+
+
+def _whole_number(text: str) -> int:
+    """JSON tools may rewrite 2 as 2.0, and every number in a manifest is whole."""
+    if not float(text).is_integer():
+        raise ValueError(f"{text} is not a whole number")
+    return int(float(text))
 
 
 def _to_json(node: Any) -> dict[str, Any]:

@@ -179,6 +179,7 @@ def test_a_bad_shard_is_named(tmp_path, damage, shuffle):
         (lambda m: json.dumps(m)[:-9], "is corrupt"),
         (lambda m: json.dumps(m | {"shards": m["shards"][1:]}), "is corrupt"),
         (lambda m: "[]", "is corrupt"),
+        (lambda m: json.dumps(m | {"version": 0.5}), "is corrupt.*0.5 is not a whole number"),
     ],
 )
 def test_a_bad_manifest_is_named(tmp_path, change, message):
@@ -187,6 +188,14 @@ def test_a_bad_manifest_is_named(tmp_path, change, message):
     manifest.write_text(change(json.loads(manifest.read_text())))
     with pytest.raises(ValueError, match=rf"manifest\.json .*{message}"):
         read_records(tmp_path)
+
+
+def test_a_manifest_whose_numbers_were_rewritten_as_floats_still_reads(tmp_path):
+    write_records([[[1, 2], [3, 4]], [[5, 6]]], tmp_path)
+    manifest = tmp_path / "manifest.json"
+    manifest.write_text(json.dumps(json.loads(manifest.read_text(), parse_int=float)))
+    found = [row.numpy().tolist() for row in read_records(tmp_path)]
+    assert found == [[[1, 2], [3, 4]], [[5, 6]]]
 
 
 def test_only_a_long_write_shows_progress(tmp_path, capsys, monkeypatch):
