@@ -4,6 +4,7 @@ import numpy as np
 import tensorflow as tf
 
 ROOT = Path(__file__).parent.parent
+NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PINNED = f"tensorflow=={tf.__version__}" in (ROOT / "requirements.txt").read_text()
 
 

@@ -9,14 +9,14 @@ import json
 import keras
 import numpy as np
 import pytest
-from helpers import ROOT
+from helpers import NOTEBOOKS
 
 import recipes
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 CELLS = [
     pytest.param(cell, id=f"{path.stem}-cell{number}")
-    for path in sorted((ROOT / "notebooks").glob("*.ipynb"))
+    for path in NOTEBOOKS
     for number, cell in enumerate(json.loads(path.read_text("utf-8"))["cells"])
     if "model" in cell["metadata"].get("tags", [])
 ]

@@ -1,13 +1,12 @@
 """Every notebook, with other parameters. nbval compares the saved outputs in the same run."""
 
 import re
-from pathlib import Path
 
 import nbformat
 import papermill
 import pytest
+from helpers import NOTEBOOKS
 
-NOTEBOOKS = sorted((Path(__file__).parents[2] / "notebooks").glob("*.ipynb"))
 PARAMETERS = {"seed": 7, "batch_size": 48}
 every_notebook = pytest.mark.parametrize("path", NOTEBOOKS, ids=lambda path: path.stem)
 
