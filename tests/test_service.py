@@ -113,7 +113,7 @@ def test_the_other_policies(cluster, records):
     assert cluster.times_seen(hinted, Policy.HINT) == {1}
 
 
-@pytest.mark.parametrize("name", ["OFF", "DYNAMIC", "DATA", "HINT"])
+@pytest.mark.parametrize("name", ["OFF", "DYNAMIC", "DATA", "FILE_OR_DATA", "HINT"])
 def test_a_worker_is_killed_and_comes_back(cluster, records, name):
     examples = records()
     if name == "HINT":
