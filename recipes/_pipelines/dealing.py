@@ -12,7 +12,7 @@ from .._core.graph import after, as_written, require_each
 from .._plan.buckets import Grouping
 from .._plan.sizes import round_up
 from .._shape.assembly import Assembly
-from .ordering import ahead, spans
+from .ordering import ahead, rows_and_bucket, spans
 
 
 @dataclasses.dataclass(frozen=True)
@@ -66,12 +66,12 @@ def dealt(source: tf.data.Dataset, layout: Layout, sorter: Sorter) -> tf.data.Da
         last = tf.size(index) == 0  # only the marker is empty
         pool = tf.nest.map_structure(concat_rows, rows_of(waiting), window)
         bucket, sizes = sorter.buckets(pool[1], pool[0], last)
-        order, *ready, left = _fill_batches(bucket, sizes, last & (not grouping.drop_remainder))
+        order, ready, left = _fill_batches(bucket, sizes, last & (not grouping.drop_remainder))
         rest = tf.nest.map_structure(lambda column: tf.gather(column, left), pool)
-        return _parts_of(rest), ((_parts_of(pool), order), *ready)
+        return _parts_of(rest), ((_parts_of(pool), order), ready)
 
-    def batch(shared: Any, begin: tf.Tensor, size: tf.Tensor, bucket: tf.Tensor) -> Any:
-        rows = tf.slice(shared[1], begin, size)
+    def batch(shared: Any, span: tf.Tensor) -> Any:
+        rows, bucket = rows_and_bucket(shared[1], span)
         index, columns = tf.nest.map_structure(lambda c: tf.gather(c, rows), rows_of(shared[0]))
         return assembly.batch(columns, sorter.floors, bucket, index, grouping.static_rows)
 
@@ -111,5 +111,5 @@ def _fill_batches(bucket: tf.Tensor, sizes: tf.Tensor, flush: tf.Tensor) -> tupl
     own, starts = ready.value_rowids(), ready.values
     stops = tf.minimum(starts + tf.gather(sizes, own), tf.gather(sent, own))
     turns = tf.argsort(tf.gather(order, stops - 1))  # a batch goes out when its last row arrives
-    table = [tf.gather(part, turns) for part in (starts[:, None], (stops - starts)[:, None], own)]
-    return order, *table, tf.gather(order, tf.ragged.range(sent, ends).values)
+    table = tf.gather(tf.stack([starts, stops - starts, own], 1), turns)
+    return order, table, tf.gather(order, tf.ragged.range(sent, ends).values)

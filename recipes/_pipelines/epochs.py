@@ -37,8 +37,8 @@ class Run:
         return self.shard[1] if self.shard else 1
 
     def epochs(self, steps: int, make_epoch: Callable[[Any, Any], Any]) -> tf.data.Dataset:
-        """The elements of `make_epoch(a key for stateless random ops, batches to leave out)`: for
-        the next epoch on each iteration, or with `start` for every epoch from there on.
+        """The elements of `make_epoch(a key for stateless random ops, any batches to leave out)`:
+        for the next epoch on each iteration, or with `start` for every epoch from there on.
 
         Finish the pipeline with `resumable`. It has one function only, since every iteration pays
         some milliseconds for each.
@@ -48,7 +48,7 @@ class Run:
         first = np.int64(done % _LAST)
 
         def numbered(number: tf.Tensor) -> Any:
-            left_out = tf.where(number == first, np.int64(skipped), 0) if skipped else 0
+            left_out = tf.where(number == first, np.int64(skipped), 0) if skipped else None
             return make_epoch(tf.stack([seed, number]), left_out)
 
         if self.start is not None or not self.random:

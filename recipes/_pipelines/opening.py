@@ -63,6 +63,8 @@ class Opened:
     def padded(self, plan: Plan, run: Run, count: int | None) -> tf.data.Dataset:
         """The Dataset of padded batches. `count` declares a static number of rows."""
         source, assembly, floors = self.source, self.assembly, plan.floors
+        if floors is None and not isinstance(source, Lazy):  # a loaded row may turn out empty
+            assembly = _snug_where_possible(assembly, self.extents)
         if not (isinstance(source, Lazy) and padded_batch_suffices(source.specs, assembly)):
             return self.batches(
                 plan, run, lambda c, _, k: assembly.batch(c, floors, k, count=count)
@@ -150,4 +152,13 @@ def _without_needless_cuts(assembly: Assembly, extents: dict[int, np.ndarray]) -
             for axis, most in zip(padding.axes, extents[i].max(0), strict=True)
         ]
         paddings[i] = dataclasses.replace(padding, axes=tuple(axes))
+    return dataclasses.replace(assembly, paddings=paddings)
+
+
+def _snug_where_possible(assembly: Assembly, extents: dict[int, np.ndarray]) -> Assembly:
+    paddings = {}
+    for i, padding in assembly.paddings.items():
+        plain = all(axis.side == "right" and axis.multiple_of == 1 for axis in padding.axes)
+        free = not any(padding.field.shape[: len(padding.axes)])
+        paddings[i] = dataclasses.replace(padding, snug=plain and free and bool(extents[i].all()))
     return dataclasses.replace(assembly, paddings=paddings)

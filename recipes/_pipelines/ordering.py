@@ -35,15 +35,16 @@ def planned(
     shuffled = shuffler(plan.bucket) if run.window else None
     order, table = tf.constant(plan.order), np.stack([plan.starts, plan.sizes, plan.own], 1)
 
-    def epoch(key: tf.Tensor, skipped: tf.Tensor) -> tf.data.Dataset:
+    # Each iteration optimises these two functions anew, at about 0.5 ms for every op or constant.
+    def epoch(key: tf.Tensor, skipped: tf.Tensor | None) -> tf.data.Dataset:
         keys = tf.unstack(tf.bitwise.bitwise_xor(key, _STREAMS))
-        mine = tf.gather(table, _turns(plan, run, keys[0], keys[1])[skipped:])
+        mine = _turns(plan, run, keys[0], keys[1])
         state = (shuffled(keys[2]) if shuffled else order, each_epoch(keys[3]))
-        return spans(state, mine[:, :1], mine[:, 1:2], mine[:, 2])
+        return spans(state, tf.gather(table, mine if skipped is None else mine[skipped:]))
 
     @as_written
-    def batch(state: Any, begin: tf.Tensor, size: tf.Tensor, bucket: tf.Tensor) -> Any:
-        return make_batch(tf.slice(state[0], begin, size), bucket, state[1])
+    def batch(state: Any, span: tf.Tensor) -> Any:
+        return make_batch(*rows_and_bucket(state[0], span), state[1])
 
     turns = run.epochs(steps, epoch)
     if loads:
@@ -60,10 +61,15 @@ def planned(
     return dataset
 
 
-def spans(shared: Any, *columns: tf.Tensor) -> tf.data.Dataset:
-    """Each row of the columns, beside `shared`, which is not copied."""
-    slices = map(tf.data.Dataset.from_tensor_slices, columns)
-    return tf.data.Dataset.zip(tf.data.Dataset.from_tensors(shared).repeat(), *slices)
+def spans(shared: Any, table: tf.Tensor) -> tf.data.Dataset:
+    """Each batch's (start, size, bucket) from the table, beside `shared`, which is not copied."""
+    repeated = tf.data.Dataset.from_tensors(shared).repeat()
+    return tf.data.Dataset.zip(repeated, tf.data.Dataset.from_tensor_slices(table))
+
+
+def rows_and_bucket(order: tf.Tensor, span: tf.Tensor) -> tuple[tf.Tensor, tf.Tensor]:
+    start, size, bucket = tf.split(span, 3)
+    return tf.slice(order, start, size), tf.squeeze(bucket)
 
 
 def ahead(data: tf.data.Dataset, make_batch: Callable[..., Any]) -> tf.data.Dataset:
@@ -108,6 +114,5 @@ def _turns(plan: Plan, run: Run, order_key: tf.Tensor, share_key: tf.Tensor) -> 
     places = permutation(len(rounds), order_key) if mixed else np.arange(len(rounds))
     # Under MirroredStrategy, fit fails unless its first batch divides evenly among the replicas.
     evenness = np.gcd(plan.sizes, run.replicas if run.replicas > 1 else _LIKELY_REPLICAS)
-    best = tf.argmax(tf.gather(evenness[rounds].min(1), places))
-    places = tf.convert_to_tensor(places)
-    return tf.gather(turns, tf.concat([places[best:][:1], places[:best], places[best + 1 :]], 0))
+    first = tf.gather(places, tf.argmax(tf.gather(evenness[rounds].min(1)[:, None], places)))
+    return tf.gather(turns, tf.unique(tf.concat([first, places], 0)).y)

@@ -37,6 +37,7 @@ class Padding:
     with_mask: bool = False
     by_axis: bool = False  # some option was a list, so the user has thought of every axis
     limit_name: str = "max_length"  # what the caller's signature calls max_length
+    snug: bool = False  # each batch is known to be exactly as wide as its longest row
 
     @property
     def time(self) -> int:
@@ -82,7 +83,12 @@ class Padding:
         return _cut(rows, self.axes)
 
     def widths(self, rows: tf.RaggedTensor) -> list[Any]:
-        """The size of each axis of cut rows, once padded. Never 0, which crashes an LSTM."""
+        """The size of each axis of cut rows, once padded. Never 0, which crashes an LSTM.
+
+        None leaves it to `to_tensor`, which saves half of the ops in a batch.
+        """
+        if self.snug:
+            return [None] * len(self.axes)
         widths = []
         levels = zip(self.axes, self.field.shape, rows.nested_row_lengths(), strict=False)
         for axis, fixed, lengths in levels:
@@ -101,7 +107,7 @@ class Padding:
         return self._fill(real, widths, False, ())
 
     def _fill(self, rows: Any, widths: list[Any], value: Any, step: tuple[int, ...]) -> tf.Tensor:
-        sizes = [tf.cast(size, tf.int64) for size in (-1, *widths, *step)]
+        sizes = [-1 if size is None else size for size in (None, *widths, *step)]
         dense = rows.to_tensor(tf.convert_to_tensor(value, rows.dtype), shape=tf.stack(sizes))
         for a in reversed(range(len(self.axes))):
             if self.axes[a].side == "left":  # rotate each row, so that its padding comes first
@@ -109,7 +115,8 @@ class Padding:
                 if a:
                     lengths = lengths.to_tensor(shape=tf.stack(sizes[: a + 1]))
                     lengths.set_shape([None] * (a + 1))
-                source = (tf.range(sizes[a + 1]) + tf.expand_dims(lengths, -1)) % sizes[a + 1]
+                steps = tf.range(widths[a], dtype=tf.int64)
+                source = (steps + tf.expand_dims(lengths, -1)) % widths[a]
                 dense = tf.gather(dense, source, batch_dims=a + 1)
         dense.set_shape([None, *(w if isinstance(w, int) else None for w in widths), *step])
         return dense

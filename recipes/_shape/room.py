@@ -1,5 +1,6 @@
 """The limit on one batch's size in memory."""
 
+import functools
 import math
 from typing import Any
 
@@ -20,16 +21,18 @@ Part = tuple[Field, list[Any]]  # a field, and the padded size of each of its ra
 
 def bytes_of(count: Any, parts: list[Part]) -> list[tf.Tensor]:
     """For each part, in a batch of `count` rows. Arrays give the answer for many batches."""
-    return [
-        math.prod(tf.cast(size, tf.float64) for size in (count, *widths))
-        * math.prod(field.step)
-        * (_STRING_HEADER if field.dtype == tf.string else field.dtype.size)
-        for field, widths in parts
-    ]
+    found = []
+    for field, widths in parts:
+        value = _STRING_HEADER if field.dtype == tf.string else field.dtype.size
+        sizes = (tf.cast(size, tf.float64) for size in widths)
+        found.append(
+            math.prod(sizes, start=tf.cast(count, tf.float64)) * (math.prod(field.step) * value)
+        )
+    return found
 
 
 def require_room(count: Any, parts: list[Part], why: str, *values: Any) -> Check:
-    fits = sum(bytes_of(count, parts)) <= _MOST_BYTES
+    fits = functools.reduce(tf.add, bytes_of(count, parts)) <= _MOST_BYTES
     return require(fits, f"A batch would take over 4 GiB once padded, because {why}", *values)
 
 

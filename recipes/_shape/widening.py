@@ -42,7 +42,7 @@ def widened(assembly: Assembly, batch: Any, count: int | None, floors: Any = Non
         width = round_up(tf.maximum(own, 1), padding.axes[0].multiple_of)
         width = width if floors is None else tf.maximum(width, floors[axis])
         width = after([require_room_for_width(rows, [(padding.field, [width])], width)], width)
-        edges = [[0, 0], [0, width - own], *[[0, 0]] * len(padding.field.step)]
+        edges = (width - own) * np.array([[0, 0], [0, 1], *[[0, 0]] * len(padding.field.step)])
         value = tf.constant(padding.value, padding.field.dtype)
         parts[i] = tf.pad(parts[i], edges, constant_values=value)
     for part, field in zip(parts, assembly.layout.fields, strict=True):
