@@ -11,6 +11,7 @@ import tensorflow as tf
 from .._core.graph import as_written
 
 _FEWEST_EXAMPLES = 128  # in a window, to make up for the Datasets that each window needs
+_FEWEST_IN_ALL = 4096  # examples, to make up for the time that each epoch takes to start
 _MOST_VALUES = 512  # in an average row. For more, listing their indices costs more than a call.
 _WIDEST_STEP = 32
 _SAMPLE = 16  # rows of each window, from which to judge the average
@@ -24,8 +25,10 @@ def joined(
     uneven = [spec for spec in specs if _is_uneven(spec)]
     if not uneven:
         return data.batch(size, drop_remainder)
-    loses_count = counted and data.cardinality() != tf.data.UNKNOWN_CARDINALITY
-    if loses_count or size < _FEWEST_EXAMPLES or not all(map(_has_small_steps, uneven)):
+    count = int(data.cardinality())
+    loses_count = counted and count != tf.data.UNKNOWN_CARDINALITY
+    few = size < _FEWEST_EXAMPLES or 0 <= count < _FEWEST_IN_ALL
+    if loses_count or few or not all(map(_has_small_steps, uneven)):
         return data.ragged_batch(size, drop_remainder)
 
     @as_written

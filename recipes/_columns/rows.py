@@ -15,6 +15,7 @@ from .libraries import as_arrow, has_own_nulls, is_from, table_columns
 from .limits import require_few_steps
 
 _NESTED = {list, tuple, np.ndarray}
+_PLAIN = (list, tuple, str, bytes, int, float, np.generic)
 
 
 def read_rows(
@@ -63,11 +64,11 @@ def _plain(items: list[Any], dtype: tf.DType | None, locate: Locate) -> list[Any
     """Make each item a list, a tuple, an array that isn't of objects, or a scalar."""
     result, first_table = list(items), None
     for i, item in enumerate(items):
-        if isinstance(item, list | tuple | str | bytes | int | float | np.generic):
-            if isinstance(item, list | tuple) and type(item) not in (list, tuple):
-                result[i] = list(item)
-        elif type(item) is np.ndarray and item.ndim and item.dtype.kind in "iufb":
+        if type(item) is np.ndarray and item.ndim and item.dtype.kind in "iufb":
             pass
+        elif isinstance(item, _PLAIN):
+            if type(item) not in _NESTED and isinstance(item, list | tuple):
+                result[i] = list(item)
         elif (columns := table_columns(item)) is not None:
             first_table = first_table or (i, list(columns))
             if list(columns) != first_table[1]:

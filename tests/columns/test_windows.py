@@ -18,6 +18,11 @@ SIZE = joining._FEWEST_EXAMPLES
 ROWS = rows_of([i % 4 for i in range(2 * SIZE + 9)])
 
 
+@pytest.fixture(autouse=True)
+def as_for_a_big_dataset(monkeypatch):
+    monkeypatch.setattr(joining, "_FEWEST_IN_ALL", 0)
+
+
 def flat(data):
     """Each example as (its number, the values of its fields)."""
     return [row for index, columns in epoch(data) for row in zip(index, *columns, strict=True)]
@@ -46,6 +51,17 @@ def test_every_dtype_and_shape_without_a_call_for_each_example():
     numbers, *columns = zip(*flat(found), strict=True)
     assert list(numbers) == list(range(len(lengths)))
     np.testing.assert_equal(list(map(list, columns)), [expected[key] for key in sorted(data)])
+
+
+@pytest.mark.parametrize("options", [{"buckets": [1, 2]}, {"max_tokens": 9, "side": "left"}])
+def test_the_route_changes_no_batch(options, monkeypatch):
+    def batches():
+        data = recipes.from_sequences((ROWS, np.arange(len(ROWS))))
+        return epoch(recipes.batches(data, 5, shuffle=True, seed=0, with_mask=True, **options))
+
+    by_indices = batches()
+    monkeypatch.setattr(joining, "_FEWEST_IN_ALL", len(ROWS) + 1)
+    assert batches() == by_indices
 
 
 def test_long_rows_and_one_huge_row():
