@@ -6,7 +6,7 @@ import platform
 
 import tensorflow as tf
 
-from . import compiling, files, mending, pipelines, planning, scaling, training, workloads
+from . import against, compiling, files, mending, pipelines, planning, scaling, training, workloads
 
 PARTS = ["pipelines", "scaling", "planning", "training", "compiling", "files", "mending"]
 
@@ -16,11 +16,15 @@ def main() -> None:
     parser.add_argument("--only", choices=PARTS, help="run one part")
     parser.add_argument("--rounds", type=int, default=3)
     parser.add_argument("--chart", help="draw the pipelines' times in this PNG file")
+    parser.add_argument("--against", metavar="COMMIT", help="only race that commit's package")
     options = parser.parse_args()
     parts, rounds = [options.only] if options.only else PARTS, options.rounds
     print(
         f"TensorFlow {tf.__version__}, Python {platform.python_version()}, {os.cpu_count()} cores"
     )
+    if options.against:
+        against.against(options.against, rounds)
+        return
     if "pipelines" in parts:
         loads = {
             "25,000 reviews, batch 32": (workloads.reviews(), 32),

@@ -16,13 +16,15 @@ AUTOTUNE, WINDOW = tf.data.AUTOTUNE, 10_000
 OURS, FLOOR = "recipes.batches", "the floor: one ready batch, repeated"
 
 
-def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Callable[[], Any]]]:
+def contenders(
+    rows: Rows, size: int, folder: Path, package: Any = recipes
+) -> dict[str, dict[str, Callable[[], Any]]]:
     """Groups of builders. In each group the first is ours, and the rest are compared with it."""
     numbers = np.arange(len(rows), dtype="int32")
     data = (rows, numbers)
-    bounds = recipes.bucket_boundaries([len(row) for row in rows], 8)  # peers get these too
-    recipes.write_records(data, folder, shards=4, progress=False)
-    cached = recipes.from_sequences(data).cache()
+    bounds = package.bucket_boundaries([len(row) for row in rows], 8)  # peers get these too
+    package.write_records(data, folder, shards=4, progress=False)
+    cached = package.from_sequences(data).cache()
     cached.reduce(0, lambda count, _: count + 1)  # fill it now, so that no one pays for that
 
     def by_bucket(examples: tf.data.Dataset, window: int = WINDOW) -> tf.data.Dataset:
@@ -50,7 +52,7 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
         return dataset.map(lambda x, y: (x.to_tensor(), y), AUTOTUNE).prefetch(AUTOTUNE)
 
     def floor() -> tf.data.Dataset:
-        batch = (recipes.pad(rows[:size]), numbers[:size])
+        batch = (package.pad(rows[:size]), numbers[:size])
         return tf.data.Dataset.from_tensors(batch).repeat(-(-len(rows) // size))
 
     def pytorch() -> Any:
@@ -80,7 +82,7 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
         return by_bucket(tf.data.TFRecordDataset(files).map(parse, AUTOTUNE))
 
     def ours(source: Any, **options: Any) -> tf.data.Dataset:
-        return recipes.batches(source, size, shuffle=True, **options)
+        return package.batches(source, size, shuffle=True, **options)
 
     optional = (
         {"PyTorch DataLoader + pad_sequence": pytorch} if importlib.util.find_spec("torch") else {}
@@ -89,8 +91,8 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
         "memory": {
             OURS: lambda: ours(data),
             "from_generator + padded_batch": generator,
-            "recipes.from_generator + batches": lambda: recipes.batches(
-                recipes.from_generator(examples), size
+            "recipes.from_generator + batches": lambda: package.batches(
+                package.from_generator(examples), size
             ),
             "ragged slices + batch + to_tensor": ragged_slices,
             **optional,
@@ -113,7 +115,7 @@ def contenders(rows: Rows, size: int, folder: Path) -> dict[str, dict[str, Calla
             "bucket_by_sequence_length": lambda: by_bucket(cached),
         },
         "records, 8 buckets": {
-            OURS: lambda: ours(recipes.read_records(folder), buckets=bounds),
+            OURS: lambda: ours(package.read_records(folder), buckets=bounds),
             "parse_single_example + bucket_by_sequence_length": parsed_singly,
         },
     }
