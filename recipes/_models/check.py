@@ -75,7 +75,7 @@ def check_padding(
     code that it suggests, `layer` is that layer, `x` its input, and `inputs` the model's. A cure
     for the whole model, such as `ignore_padding`, is offered only if the check passes with it.
 
-    The verdict rests on these rows, and on shortened copies of one, so include any odd ones.
+    The verdict rests on these rows, and on short ones made from them, so include any odd ones.
 
     Args:
         model: A Keras model or any callable. No weight is altered. Layers that aren't built yet

@@ -36,6 +36,9 @@ class Sample:
     def examples(self) -> range:
         return range(len(self.values))
 
+    def is_made_up(self, example: int) -> bool:
+        return self.numbers[example] in self.numbers[:example]
+
     def least_widths(self, examples: Sequence[int]) -> tuple[int, ...]:
         """The widths that `batches` would give these examples."""
         return tuple(
@@ -86,12 +89,17 @@ class Sample:
             inputs = {"values": inputs, "segment_ids": ids, "positions": positions}
         return Batch(inputs, tuple(widths), spots)
 
-    def stretched(self, example: int, widths: Sequence[int], start: int = 0) -> "Sample":
-        """With one more example: this one, repeated or thinned to fill `widths` with no padding."""
+    def stretched(
+        self, example: int, widths: Sequence[int], start: int = 0, flat: bool = False
+    ) -> "Sample":
+        """With one more example: this one, repeated or thinned to fill `widths` with no padding.
+
+        A `flat` one has copies of a single step.
+        """
 
         def steps(width: int, n: int) -> np.ndarray:
             picked = np.arange(width) if width >= n else np.linspace(0, n - 1, width).astype(int)
-            return (start + picked) % n
+            return (start + picked * (not flat)) % n
 
         values, masks = list(self.values[example]), dict(self.masks[example])
         for i, padding in self.paddings.items():

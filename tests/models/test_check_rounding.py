@@ -96,6 +96,23 @@ def test_long_rows_dont_hide_an_unmasked_maximum():
     assert check_padding(model, [RANDOM.integers(1, 5000, n) for n in (900, 700)]).layer == "pool"
 
 
+def test_nor_do_they_where_a_short_row_has_no_answer():
+    def model(x):  # the padding wins the maximum only if no step is above zero
+        return (x - ops.max(x, axis=1, keepdims=True))[:, 40:]
+
+    rows = [np.resize([-1.0, 2.0, 3.0], n) for n in (50, 60)]
+    assert "don't show it, but one of length 50 does" in check_padding(model, rows).message
+
+
+def test_a_fault_that_only_a_short_row_shows_is_said_to_be_one():
+    x = keras.Input((None,), dtype="int32")
+    model = keras.Model(x, layers.Conv1D(2, 3, padding="same")(layers.Embedding(9, 2)(x))[:, 0])
+    message = check_padding(model, [[1, 2, 3, 4], [5, 6, 7]]).message
+    assert "These rows don't show it, but one of length 1 does, made from row 1." in message
+    message = check_padding(model, [[1, 2, 3, 4], [5]]).message
+    assert message.startswith("FAILED") and "These rows" not in message
+
+
 def test_weights_that_only_happen_to_hide_a_fault_are_replaced():
     model = keras.Sequential(
         [keras.Input((None,)), layers.Embedding(13, 2), layers.GlobalMaxPooling1D()]

@@ -56,8 +56,16 @@ def test_predict_gives_each_row_its_own_answer(case):
     assert judge.gap([np.asarray(row)[None] for row in got], right) < CLOSE
 
 
+def has_answers(model, fields):
+    try:
+        answers = [np.asarray(y) for y in tf.nest.flatten(judge.alone(model, fields))]
+    except (tf.errors.OpError, ValueError):
+        return False
+    return all(y.size and np.isfinite(y).all() for y in answers)
+
+
 def padding_matters(case):
-    """The judge's verdict. A maximum can hide a leak, so it tries other weights and widths."""
+    """The judge's verdict. A maximum can hide a leak, so it tries other weights and rows."""
     model = case.model
     if any(isinstance(layer, keras.layers.TimeDistributed) for layer in model.layers):
         # This one goes wrong only when it is traced at a free length, as it is by fit.
@@ -66,7 +74,10 @@ def padding_matters(case):
         model = lambda x: traced(tuple(x) if isinstance(x, list) else x)  # noqa: E731
     # Padding seldom beats several different steps to a maximum, but often beats copies of one.
     flat = [[np.repeat(row[:1], len(row), axis=0) for row in rows] for rows in case.fields]
-    for draw, fields in enumerate([case.fields, flat] * 3):
+    # An end of the row, as in [:, -1], can be out of the padding's reach unless the row is short.
+    short = [[[row[:n] for row in rows] for rows in case.fields] for n in (1, 2)]
+    short = [fields for fields in short if has_answers(case.model, fields)]
+    for draw, fields in enumerate([case.fields, flat] * 3 + short):
         right = judge.alone(judge.scramble(case.model, draw), fields)
         try:
             got = judge.together(model, fields, right, case.side, extra=draw)

@@ -35,6 +35,7 @@ class Change:
     nan_alone: bool = False
     follows: tuple[int | None, ...] = ()  # for each axis after the rows: its track, if any
     in_step: bool = False  # those axes have one step for each step of the input
+    example: int = 0  # the first that is beyond rounding
 
 
 def changes(
@@ -82,7 +83,9 @@ def changes(
         sharp = close and ((grain < _SHARP * spread).all(0) & (spread > 0)).any()
         constant = not largest and not np.any(spread)
         largest = np.inf if largest and kind in "OSU" else largest
-        return Change(largest, bool((gap > allowed).any()), bool(sharp), constant, **about)
+        beyond = (gap > allowed).any(1)
+        about["example"] = cutter.owner(int(beyond.argmax()), gap.shape[1]) if beyond.any() else 0
+        return Change(largest, bool(beyond.any()), bool(sharp), constant, **about)
 
     return [change(k) for k in range(len(alone[0]))]
 
@@ -112,6 +115,11 @@ class _Cutter:
                     -1, max(channels, 1)
                 )
         return np.concatenate([parts[example] for example in sorted(parts)])
+
+    def owner(self, step: int, channels: int) -> int:
+        """The example that this step of `real` is from."""
+        ends = np.cumsum([math.prod(shape) for shape in self.shapes])
+        return int(np.searchsorted(ends, step * channels, "right"))
 
 
 def _cutter(plan: Plan, pairs: list[tuple[Batch, np.ndarray]]) -> _Cutter:

@@ -43,8 +43,11 @@ class Plan:
         return dataclasses.replace(self, together=self.sample.padded(examples, widths))
 
 
-def with_short_rows(sample: Sample, runs: Callable[[Batch], bool]) -> Sample:
-    """Among many steps the padding seldom wins a maximum, so make rows of one step and a few."""
+def with_short_rows(sample: Sample, answers: Callable[[Batch], bool]) -> Sample:
+    """Among many steps the padding seldom wins a maximum, so make rows of one step and a few.
+
+    Where the model has no answer for one step, a row of its copies does as well.
+    """
     lengths = np.max([track.lengths for track in sample.tracks], axis=0)
     example = int(np.argmin(np.where(lengths, lengths, np.inf)))
     if any(field.dtype.is_integer and not field.depth for field in sample.layout.fields):
@@ -53,14 +56,18 @@ def with_short_rows(sample: Sample, runs: Callable[[Batch], bool]) -> Sample:
         track.fixed or (len(lengths) > 1 and not np.ptp(track.lengths)) for track in sample.tracks
     ]
     own = list(zip(sample.tracks, sample.least_widths([example]), even, strict=True))
-    for most in (steps for steps in (1, 2, 4, 8, 16) if steps < lengths[example]):
+
+    def with_row(sample: Sample, most: int, flat: bool = False) -> Sample:
         widths = [n if keep else min(n, round_up(most, t.multiple_of)) for t, n, keep in own]
-        more = sample.stretched(example, widths)
-        if runs(more.alone(len(sample.values))):
-            sample = more
-            if most > 1:
-                break
-    return sample
+        more = sample.stretched(example, widths, flat=flat)
+        return more if answers(more.alone(len(sample.values))) else sample
+
+    if lengths[example] <= 1:
+        return sample
+    one = with_row(sample, 1)
+    tries = (with_row(one, most) for most in (2, 4, 8, 16) if most < lengths[example])
+    few = next((more for more in tries if more is not one), one)
+    return with_row(few, int(lengths[example]), flat=True) if one is sample else few
 
 
 def padded_plan(sample: Sample, takes: Callable[[Batch], bool]) -> Plan:

@@ -72,6 +72,12 @@ def report(finding: Finding, cures: Iterable[Cure], training: bool) -> tuple[str
     )
     when = " in training" if finding.subject.training else ""
     lines = [_NAN if nan else f"{cause.capitalize()} changes this model's answers{when}, {size}."]
+    if sample.is_made_up(finding.example):
+        steps = max(track.lengths[finding.example] for track in sample.tracks)
+        lines[0] += (
+            f" These rows don't show it, but one of length {steps} does, made from row "
+            f"{sample.numbers[finding.example]}."
+        )
     if finding.weights is not finding.subject.weights:
         lines[0] += " Its present weights hide this, but training will expose it."
     if found:

@@ -31,6 +31,7 @@ class Finding:
     plan: Plan
     weights: Weights  # the subject's own, or the stand-ins that showed it
     output: int = 0  # among the subject's answers
+    example: int = 0  # the first that showed it
     skipped: tuple[int, int, Any] | None = None
     error: Exception | None = None
     promoted: bool = False  # found with the model's 16-bit layers in float32
@@ -49,10 +50,11 @@ def find(model: Any, sample: Sample, training: bool, step_weights: bool) -> Find
 
     ranks = [x.ndim for x in subject.eager(subject.weights, sample.alone(0).inputs)]
 
-    def runs(run: Run, inputs: Any) -> bool:
+    def runs(run: Run, inputs: Any, least: int = 0) -> bool:
         with contextlib.suppress(Exception):  # past the end of a table, JAX gives NaN instead
             found = run(subject.weights, inputs)
-            return [x.ndim for x in found] == ranks and all((x == x).all() for x in found)
+            sound = all((x == x).all() and x.size >= least for x in found)
+            return sound and [x.ndim for x in found] == ranks
         return False
 
     def takes(batch: Batch) -> bool:
@@ -68,7 +70,8 @@ def find(model: Any, sample: Sample, training: bool, step_weights: bool) -> Find
     if sample.packed:
         plan = packed_plan(sample, takes)
     else:
-        plan = padded_plan(with_short_rows(sample, lambda b: runs(subject.eager, b.inputs)), takes)
+        more = with_short_rows(sample, lambda batch: runs(subject.eager, batch.inputs, least=1))
+        plan = padded_plan(more, takes)
     if not plan.tells:
         _require_alone(subject, plan)
         return Finding("no room", 0.0, subject, plan, subject.weights)
@@ -148,8 +151,8 @@ def _in_each_precision(subject: Subject, plan: Plan) -> Finding:
 
 
 def _under_each_weights(subject: Subject, plan: Plan, others: bool = True) -> Finding:
-    def finding(kind: Kind, difference: float, weights: Weights, output: int = 0) -> Finding:
-        return Finding(kind, difference, subject, plan, weights, output)
+    def finding(kind: Kind, difference: float, weights: Weights, k: int = 0, e: int = 0) -> Finding:
+        return Finding(kind, difference, subject, plan, weights, output=k, example=e)
 
     try:
         own = changes(plan, subject.traced, subject.weights, subject.epsilon, subject.eager)
@@ -169,8 +172,8 @@ def _under_each_weights(subject: Subject, plan: Plan, others: bool = True) -> Fi
     while True:
         for k, change in enumerate(trials[-1]):
             if change and change.beyond_rounding:
-                random = _is_random(subject, plan, weights)
-                return finding("random" if random else "changed", change.difference, weights, k)
+                kind: Kind = "random" if _is_random(subject, plan, weights) else "changed"
+                return finding(kind, change.difference, weights, k, change.example)
         if not others or (weights := next(rest, [])) == []:
             break
         trial = changes(plan, subject.traced, weights, subject.epsilon)
