@@ -21,25 +21,27 @@ then provoke it and run its fix.
 ## How often it is right
 
 Of {held_out} held-out public reports, {scored} still fail. On those, `explain` was
-**right on {right}, wrong on {wrong}, and had no answer for {none}**. That is its one blind
-score. The catalogue has since learnt from those misses, so these reports can't measure it again.
+**right on {right}, wrong on {wrong}, and had no answer for {none}**. The catalogue was tuned on
+{tuning} other reports. Once it learns from a held-out one, it takes new reports to measure it.
 
 The reports are GitHub issues, found by searches that describe a situation and quote no message.
-The searches were listed first, and dealt alternately to two halves of {held_out} reports. Each
-gave up to four: its first results that report an error on uneven data in enough detail to rebuild.
-The held-out searches were run only once the catalogue had been tuned on the other half. Each report
-was rebuilt as [a snippet](../tests/notebook/reports.toml), or scored on its quoted message where
-it needs a server or a GPU. A diagnosis is right if it gives the report's cause, alone or among
-causes that it tells apart. The snippets and verdicts are model-labelled, by the model that wrote
-the catalogue, and the sample is small.
+Each search gave up to four: its first new results that report an error on uneven data in enough
+detail to rebuild. Each was rebuilt as [a snippet](../tests/notebook/reports.toml) before `explain`
+saw any of them, and they were scored once. A diagnosis is right if it gives the report's cause,
+alone or among causes that it tells apart. The snippets and verdicts are model-labelled, by the
+model that wrote the catalogue, and the sample is small.
 """
 
 
 def introduction() -> str:
-    reports = tomllib.loads((ROOT / "tests/notebook/reports.toml").read_text("utf-8"))["held_out"]
-    counts = collections.Counter(report["first"] for report in reports if "first" in report)
-    shares = {verdict: f"{n} ({n / counts.total():.0%})" for verdict, n in counts.items()}
-    return INTRODUCTION.format(held_out=len(reports), scored=counts.total(), **shares)
+    reports = tomllib.loads((ROOT / "tests/notebook/reports.toml").read_text("utf-8"))
+    counts = collections.Counter(each["first"] for each in reports["held_out"] if "first" in each)
+    shares = {
+        verdict: f"{counts[verdict]} ({counts[verdict] / counts.total():.0%})"
+        for verdict in ("right", "wrong", "none")
+    }
+    sizes = {part: len(found) for part, found in reports.items()}
+    return INTRODUCTION.format(scored=counts.total(), **sizes, **shares)
 
 
 def page() -> str:

@@ -11,8 +11,8 @@ from recipes._notebook.catalogue import catalogue
 
 from .provoking import provoked
 
-HALVES = tomllib.loads(Path(__file__).with_name("reports.toml").read_text("utf-8"))
-REPORTS = [report for half in HALVES.values() for report in half if not report.get("runs")]
+PARTS = tomllib.loads(Path(__file__).with_name("reports.toml").read_text("utf-8"))
+REPORTS = [report for part in PARTS.values() for report in part if not report.get("runs")]
 
 
 @pytest.mark.skipif(not PINNED, reason="which error a snippet raises depends on the versions")
