@@ -7,12 +7,12 @@ import nbformat
 import papermill
 import pytest
 from helpers import NOTEBOOKS
+from kernels import execute
 
 PARAMETERS = {"seed": 7, "batch_size": 48}
 TAGS = {"parameters", "recipe", "solution", "model", "nbval-ignore-output"}
 TEMPLATE = 15  # the one notebook that may have parameters of its own
 WITH_A_RECIPE = {*range(1, 14), *range(16, 22)}
-SECONDS_FOR_A_CELL = 300  # only a hang takes this long
 
 # A second run doubles a notebook's cost, so only these get one, unless AGAIN=all is set.
 WRITES_FILES = re.compile(r"tempfile|mkdir|\.write|write_|Writer|\.save|\.export|to_csv|to_parquet")
@@ -56,14 +56,7 @@ def test_the_asserts_hold_with_other_parameters_and_when_run_again(path, tmp_pat
     notebook = nbformat.read(path, 4)
     notebook.cells += cells_to_run_again(path)
     nbformat.write(notebook, tmp_path / "input.ipynb")
-    ran = papermill.execute_notebook(
-        tmp_path / "input.ipynb",
-        tmp_path / path.name,
-        PARAMETERS,
-        cwd=path.parent,
-        progress_bar=False,
-        execution_timeout=SECONDS_FOR_A_CELL,
-    )
+    ran = execute(tmp_path / "input.ipynb", tmp_path / path.name, PARAMETERS, path.parent)
     assert all(cell.execution_count for cell in ran.cells if cell.cell_type == "code")
 
 

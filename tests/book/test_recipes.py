@@ -13,7 +13,6 @@ Two optional keys in the cell's `recipe` metadata adjust that:
 import ast
 import contextlib
 import io
-import multiprocessing
 import os
 import runpy
 import sys
@@ -22,6 +21,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import ROOT
+from processes import CONTEXT, SECONDS
 
 DOCS = runpy.run_path(str(ROOT / "tools/recipe_docs.py"))
 RECIPES = [
@@ -121,11 +121,8 @@ def try_recipe(source, about, folder):
 
 
 def alone(*arguments):
-    """Use a new process, forked from one that has imported TensorFlow and run nothing."""
-    context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(["tensorflow", "keras", "pytest"])
-    with context.Pool(1) as pool:
-        pool.apply_async(try_recipe, arguments).get(timeout=300)
+    with CONTEXT.Pool(1) as pool:
+        pool.apply_async(try_recipe, arguments).get(SECONDS)
 
 
 @pytest.mark.parametrize("cell", RECIPES)

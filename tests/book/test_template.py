@@ -1,18 +1,17 @@
 """Notebook 15 as a template: only its data cell changes, and a new process uses what it leaves."""
 
 import json
-import subprocess
-import sys
 import warnings
 from pathlib import Path
 
 import nbformat
 import numpy as np
 import pandas as pd
-import papermill
 import pytest
 import tensorflow as tf
 from helpers import ROOT
+from kernels import execute
+from processes import output_of
 
 import recipes
 
@@ -28,7 +27,7 @@ import numpy as np
 import tensorflow as tf
 from ai_edge_litert.interpreter import Interpreter
 
-folder, request, encoded = json.load(sys.stdin)
+folder, request, encoded = json.loads(sys.argv[1])
 served = tf.saved_model.load(folder)
 answer = served.score(*request)
 converter = tf.lite.TFLiteConverter.from_saved_model(folder, signature_keys=["score_padded"])
@@ -46,9 +45,7 @@ def run_template(table, file, tmp_path):
     table.to_csv(path, index=False) if path.suffix == ".csv" else table.to_parquet(path)
     data = {"path": str(path), "model_folder": str(folder)}
     data |= dict(zip(["input_column", "label_column"], table.columns, strict=True))
-    papermill.execute_notebook(
-        TEMPLATE, tmp_path / "ran.ipynb", data, cwd=tmp_path, progress_bar=False
-    )
+    execute(TEMPLATE, tmp_path / "ran.ipynb", data, tmp_path)
     path.unlink()
     return folder
 
@@ -60,11 +57,7 @@ def saved(folder, name):
 def score(folder, request, first_row_encoded):
     """The labels that a new process gives. The request's last row is empty."""
     job = json.dumps([str(folder), request, first_row_encoded])
-    done = subprocess.run(
-        [sys.executable, "-c", SCORE], input=job, capture_output=True, text=True, timeout=300
-    )
-    assert done.returncode == 0, done.stderr
-    labels, probabilities, lite = json.loads(done.stdout)
+    labels, probabilities, lite = json.loads(output_of(SCORE, job))
     np.testing.assert_allclose(np.sum(probabilities, axis=1), 1, atol=1e-5)  # so none is NaN
     np.testing.assert_allclose(lite, probabilities[0], atol=1e-5)
     assert labels == [saved(folder, "classes")[i] for i in np.argmax(probabilities, axis=1)]

@@ -1,6 +1,4 @@
 import json
-import subprocess
-import sys
 
 import judge
 import keras
@@ -8,9 +6,9 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from custom_layers import Encoder, Gate, Positions, Residual, SoftmaxPool, WordsAndPositions
-from helpers import ROOT
 from keras import layers as L
 from keras import ops
+from processes import output_of
 
 import recipes
 
@@ -421,8 +419,7 @@ def test_it_loads_in_a_new_process_after_importing_recipes(tmp_path):
         "answer = model(numpy.array([[-1, -1, 4, 0, 7]])).numpy().tolist();"
         "print([answer, len(model.trainable_weights)])"
     )
-    command = [sys.executable, "-c", program, tmp_path / "model.keras"]
-    got, trainable = json.loads(subprocess.check_output(command, cwd=ROOT))
+    got, trainable = json.loads(output_of(program, tmp_path / "model.keras"))
     assert judge.gap(np.array(got), model(np.array([[4, 0, 7]]))) < CLOSE and trainable == 2
 
 

@@ -1,12 +1,10 @@
-import subprocess
-import sys
-
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT, rows_of
+from helpers import rows_of
 from keras import layers, ops
+from processes import output_of
 
 from recipes import from_sequences, lazy, predict
 
@@ -324,5 +322,4 @@ expected = model.predict(recipes.pad(rows), verbose=0)
 np.testing.assert_allclose(recipes.predict(model, rows, 4), expected, atol=1e-6)
 assert recipes.check_padding(model, rows).ok
 """
-    done = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, cwd=ROOT)
-    assert done.returncode == 0, done.stderr
+    output_of(script)

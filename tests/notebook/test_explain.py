@@ -1,8 +1,5 @@
-import os
 import re
 import runpy
-import subprocess
-import sys
 import tempfile
 import textwrap
 import traceback
@@ -12,6 +9,7 @@ import tensorflow as tf
 from helpers import NOTEBOOKS, PINNED, ROOT
 from IPython.core.interactiveshell import InteractiveShell
 from IPython.utils.capture import capture_output
+from processes import output_of
 
 import recipes
 from recipes._notebook.catalogue import bounded, catalogue, whole_fix
@@ -60,7 +58,7 @@ import tensorflow as tf
 cpu = tf.config.list_physical_devices("CPU")[0]
 tf.config.set_logical_device_configuration(cpu, [tf.config.LogicalDeviceConfiguration()] * 2)
 import pytest, recipes
-from provoking import on_two_replicas
+from notebook.provoking import on_two_replicas
 from recipes._notebook.catalogue import catalogue
 
 entry = catalogue()["replicas-first-batch"]
@@ -76,9 +74,7 @@ assert on_two_replicas(dataset).history["loss"][0] > 0
 
 
 def test_the_fix_for_two_replicas_trains_on_two_replicas():
-    paths = os.pathsep.join(str(ROOT / folder) for folder in ("", "tests", "tests/notebook"))
-    env = os.environ | {"PYTHONPATH": paths}
-    subprocess.run([sys.executable, "-c", REPLICAS], check=True, env=env, timeout=300)
+    output_of(REPLICAS)
 
 
 def test_no_pattern_can_run_on_through_a_long_text():

@@ -3,13 +3,12 @@
 import collections
 import contextlib
 import socket
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import rows_of
+from processes import started
 
 import recipes
 
@@ -17,13 +16,13 @@ service = tf.data.experimental.service
 Policy = service.ShardingPolicy
 COUNT = 4096  # each shard ends exactly at the end of a window, which is the hard case
 WORKER = """
-import sys, tensorflow as tf
+import multiprocessing, sys, tensorflow as tf
 service = tf.data.experimental.service
 dispatcher, port = sys.argv[1], int(sys.argv[2])
 config = service.WorkerConfig(dispatcher, "localhost:%port%", port, heartbeat_interval_ms=50)
 worker = service.WorkerServer(config)
 print("up", flush=True)
-sys.stdin.read()  # ends when the test does, however it ends
+multiprocessing.parent_process().join()  # ends when the test does, however it ends
 """
 
 
@@ -39,22 +38,19 @@ class Cluster:
         )
         self.stack = stack
         self.workers = [self.start(port) for port in self.ports]
-        assert [worker.stdout.readline() for worker in self.workers] == [b"up\n"] * 2
 
     def start(self, port):
-        command = [sys.executable, "-c", WORKER, self.dispatcher.target.split("://")[1], str(port)]
-        pipes = {"stdin": subprocess.PIPE, "stdout": subprocess.PIPE}
-        worker = self.stack.enter_context(subprocess.Popen(command, **pipes))
-        self.stack.callback(worker.kill)
+        dispatcher = self.dispatcher.target.split("://")[1]
+        worker, printed = self.stack.enter_context(started(WORKER, dispatcher, port))
+        assert printed.readline() == "up\n"
         return worker
 
     def kill_and_restart(self):
         """Each worker in turn, since chance decides which of them has been read from so far."""
         for i, port in enumerate(self.ports):
             self.workers[i].kill()
-            self.workers[i].wait()
+            self.workers[i].join()
             self.workers[i] = self.start(port)
-            assert self.workers[i].stdout.readline() == b"up\n"
 
     def times_seen(self, dataset, policy, kill=False):
         """The set of the numbers of times that an example arrived."""

@@ -2,13 +2,12 @@
 
 import json
 import re
-import subprocess
-import sys
 
 import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import first, rows_of
+from processes import output_of
 
 from recipes import batches, from_sequences, packed_batches
 
@@ -113,4 +112,4 @@ for model, dataset in [
 
 
 def test_fit_under_mirrored_strategy():
-    subprocess.run([sys.executable, "-c", MIRRORED], check=True)
+    output_of(MIRRORED)

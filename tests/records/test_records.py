@@ -1,8 +1,6 @@
 import collections
 import itertools
 import json
-import subprocess
-import sys
 from pathlib import Path
 
 import hypothesis.strategies as st
@@ -12,6 +10,7 @@ import tensorflow as tf
 from helpers import ROOT, epoch, first, rows_of
 from hypothesis import given, settings
 from hypothesis.extra.numpy import arrays
+from processes import output_of
 
 from recipes import batches, from_sequences, packed_batches, read_records, write_records
 from recipes._columns.windows import windows
@@ -241,7 +240,7 @@ recipes._records.writing._SHARD_BYTES = 1000
 rows = ([1] * (i % 3) if i < 2000 else os._exit(9) for i in range(3000))
 recipes.write_records(rows, sys.argv[1])
 """
-    assert subprocess.run([sys.executable, "-c", code, tmp_path]).returncode == 9
+    output_of(code, tmp_path, exit_code=9)
     assert len(list(tmp_path.rglob("*"))) > 2 and not list(tmp_path.rglob("*.tfrecord"))
     with pytest.raises(FileNotFoundError, match=r"manifest\.json.*did not finish"):
         read_records(tmp_path)

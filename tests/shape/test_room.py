@@ -1,9 +1,9 @@
 """Sizes past the limits give the result or a refusal at once, under a cap on memory."""
 
-import subprocess
 import sys
 
 import pytest
+from processes import output_of
 
 PROGRAM = """
 import re, resource, sys
@@ -45,8 +45,5 @@ CASES = {
 
 @pytest.mark.skipif(sys.platform != "linux", reason="reads /proc")
 def test_huge_sizes():
-    command = [sys.executable, "-c", PROGRAM, *CASES]
-    printed = subprocess.run(command, capture_output=True, text=True, timeout=600)
-    lines = printed.stdout.splitlines()
-    assert len(lines) == len(CASES), printed.stderr
+    lines = output_of(PROGRAM, *CASES).splitlines()
     assert {c: line[: len(CASES[c])] for c, line in zip(CASES, lines, strict=True)} == CASES

@@ -1,0 +1,41 @@
+"""Run code in a new process, forked from one that has imported TensorFlow and run nothing.
+
+That saves the seconds that the import takes. To test an import itself, use `subprocess`.
+"""
+
+import contextlib
+import multiprocessing
+import sys
+
+CONTEXT = multiprocessing.get_context("forkserver")
+CONTEXT.set_forkserver_preload(["tensorflow", "keras", "pytest"])
+SECONDS = 300  # only a hang takes this long
+
+
+def _main(code, arguments, pipe):
+    sys.argv = ["-c", *map(str, arguments)]
+    with open(pipe.fileno(), "w", 1, closefd=False) as file, contextlib.redirect_stdout(file):
+        exec(code, {"__name__": "__main__"})
+
+
+@contextlib.contextmanager
+def started(code, *arguments):
+    """The process, as by `python -c`, and a file of what it prints. It is killed at the end."""
+    ours, theirs = CONTEXT.Pipe(duplex=False)
+    process = CONTEXT.Process(target=_main, args=(code, arguments, theirs))
+    with theirs:
+        process.start()
+    try:
+        with ours, open(ours.fileno(), closefd=False) as printed:
+            yield process, printed
+    finally:
+        process.kill()
+        process.join()
+
+
+def output_of(code, *arguments, exit_code=0):
+    """What it prints, which must be no more than a pipe holds. Its errors go to stderr."""
+    with started(code, *arguments) as (process, printed):
+        process.join(SECONDS)
+        assert process.exitcode == exit_code
+        return printed.read()
