@@ -2,17 +2,23 @@ PYTHON ?= python3
 # TensorFlow 2.16 has no wheels beyond Python 3.12.
 OLDEST_PYTHON ?= $(PYTHON)
 BIN = .venv/bin
-LIBRARY = recipes tests --ignore tests/book
+# Three workers for two cores, since closing a tf.data iterator often waits.
+LIBRARY = -n 3 --dist worksteal recipes tests --ignore tests/book
 
 export TF_CPP_MIN_LOG_LEVEL = 3
 export TF_ENABLE_ONEDNN_OPTS = 0
+# Most of an install's time would go on compiling modules that nothing imports. Leave it to Python.
+INSTALL = install --quiet --disable-pip-version-check --no-compile
+unexport PYTHONDONTWRITEBYTECODE
 
 .PHONY: lab test quick lint test-library test-jax test-oldest test-book notebooks docs bench
 
 lab: .venv/installed  ## Open the book in JupyterLab
 	$(BIN)/jupyter lab --config tools/lab/config.json $(ARGS)
 
-test: lint test-library test-jax test-book test-oldest  ## Run every check
+test:  ## Run every check
+	$(MAKE) -j 2 lint .venv-oldest/pinned
+	$(MAKE) test-library test-jax test-book test-oldest
 
 quick: lint  ## For everyday work: the doctests, the released calls, and planning
 	$(BIN)/pytest -n 2 --dist worksteal recipes tests/released tests/plan tests/columns $(ARGS)
@@ -24,7 +30,7 @@ lint: .venv/installed
 	$(BIN)/lint-imports --no-cache
 
 test-library: .venv/installed  ## Unit tests, doctests and property tests
-	$(BIN)/pytest -n 2 --dist worksteal $(LIBRARY) $(ARGS)
+	$(BIN)/pytest $(LIBRARY) $(ARGS)
 
 test-jax: .venv/installed  ## What runs a model, on Keras's JAX back end
 	KERAS_BACKEND=jax $(BIN)/pytest -n 2 --dist worksteal -m backends tests/models $(ARGS)
@@ -33,7 +39,7 @@ test-book: .venv/installed  ## Every notebook twice, and the docs
 	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env notebooks tests/book $(ARGS)
 
 test-oldest: .venv-oldest/installed  ## The library on the oldest TensorFlow that it supports
-	EXAMPLES=15 .venv-oldest/bin/pytest -n 2 --dist worksteal $(LIBRARY) $(ARGS)
+	EXAMPLES=15 .venv-oldest/bin/pytest $(LIBRARY) $(ARGS)
 
 notebooks: .venv/installed  ## Refresh the saved outputs
 	$(BIN)/python tools/refresh_notebooks.py $(ARGS)
@@ -48,10 +54,15 @@ bench: .venv/installed  ## Run the benchmark
 
 .venv/installed: requirements.txt pyproject.toml
 	$(PYTHON) -m venv .venv
-	$(BIN)/pip install --quiet --disable-pip-version-check -r requirements.txt
+	$(BIN)/pip $(INSTALL) -r requirements.txt
 	touch $@
 
-.venv-oldest/installed: requirements-oldest.txt pyproject.toml
+.venv-oldest/pinned: requirements-oldest.txt
 	$(OLDEST_PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/pip install --quiet --disable-pip-version-check -r requirements-oldest.txt
+	.venv-oldest/bin/pip $(INSTALL) -r requirements-oldest.txt
+	touch $@
+
+# Apart from the pins, since two installs of the package at once would write the same egg-info.
+.venv-oldest/installed: .venv-oldest/pinned pyproject.toml
+	.venv-oldest/bin/pip $(INSTALL) -c requirements-oldest.txt -e .
 	touch $@
