@@ -7,9 +7,9 @@ LIBRARY = -n 3 --dist worksteal recipes tests --ignore tests/book
 
 export TF_CPP_MIN_LOG_LEVEL = 3
 export TF_ENABLE_ONEDNN_OPTS = 0
-# Most of an install's time would go on compiling modules that nothing imports. Leave it to Python.
-INSTALL = install --quiet --disable-pip-version-check --no-compile
+# `test` installs without compiling, most of which would go on modules that nothing imports.
 unexport PYTHONDONTWRITEBYTECODE
+INSTALL = install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 
 .PHONY: lab test quick lint test-library test-jax test-oldest test-book notebooks docs bench
 
@@ -17,7 +17,7 @@ lab: .venv/installed  ## Open the book in JupyterLab
 	$(BIN)/jupyter lab --config tools/lab/config.json $(ARGS)
 
 test:  ## Run every check
-	$(MAKE) -j 2 lint .venv-oldest/pinned
+	$(MAKE) -j 2 lint .venv-oldest/pinned PIP_OPTIONS=--no-compile
 	$(MAKE) test-library test-jax test-book test-oldest
 
 quick: lint  ## For everyday work: the doctests, the released calls, and planning
