@@ -6,7 +6,10 @@ import os
 import papermill
 from jupyter_client import AsyncKernelManager
 from jupyter_client.provisioning import LocalProvisioner
-from processes import CONTEXT, SECONDS
+from processes import CONTEXT, IMPORTED, SECONDS
+
+# Each kernel imports this file, and so papermill, which takes seconds.
+CONTEXT.set_forkserver_preload([*IMPORTED, "papermill", "ipykernel.kernelapp"])
 
 
 def _serve(connection_file):

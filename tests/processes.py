@@ -8,7 +8,8 @@ import multiprocessing
 import sys
 
 CONTEXT = multiprocessing.get_context("forkserver")
-CONTEXT.set_forkserver_preload(["tensorflow", "keras", "pytest"])
+IMPORTED = ["tensorflow", "keras", "pytest"]
+CONTEXT.set_forkserver_preload(IMPORTED)
 SECONDS = 300  # only a hang takes this long
 
 
