@@ -128,15 +128,15 @@ def from_scalars(
     if None in dtypes or (tf.string in dtypes and len(dtypes) > 1):
         _refuse_odd_value(rows, locate)
     own = common_dtype(dtypes)
-    if dtype is None and int in kinds and own == tf.int32:
-        low, high = (end(itertools.chain.from_iterable(rows)) for end in (min, max))
-        own = tf.int32 if tf.int32.min <= low and high <= tf.int32.max else tf.int64
+    widens = dtype is None and int in kinds and own == tf.int32
     dtype = dtype or own
     result = np.empty(sum(map(len, rows)), dtype.as_numpy_dtype)
     scalars = itertools.chain.from_iterable(rows)
     for start in range(0, len(result), _BLOCK):
         block = list(itertools.islice(scalars, _BLOCK))
         wide = np.array(block, object if own == tf.string else None)
+        if widens and not tf.int32.min <= wide.min() <= wide.max() <= tf.int32.max:
+            widens, dtype, result = False, tf.int64, result.astype(np.int64)
         if own != tf.string and _may_have_rounded(wide, kinds):
             for i, value in enumerate(block, start):
                 result[i] = _cast_one(value, dtype, locate(i))

@@ -48,6 +48,11 @@ def test_every_form_of_a_column(rows):
     [
         ([[1], [2, 3]], tf.int32),
         ([[1], [2**40]], tf.int64),
+        ([[-(2**31)], [2**31 - 1]], tf.int32),
+        ([list(range(70_000)), [2**31]], tf.int64),  # only a later block needs the width
+        ([list(range(70_000)), [-(2**31) - 1]], tf.int64),
+        ([[2**31], list(range(70_000))], tf.int64),
+        ([[1], [True] * 70_000, [np.int8(3)] * 70_000], tf.int32),
         ([[1], [0.5]], tf.float32),
         ([[True], []], tf.bool),
         ([range(2), (5,)], tf.int32),
