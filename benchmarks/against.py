@@ -21,6 +21,7 @@ from .pipelines import epoch
 
 Job = Callable[[], float]  # does the work once, and gives its seconds
 _SECONDS_A_ROUND = 4  # short jobs are noisy, so each is repeated for this long
+_FEWEST_TURNS = 4  # in a round
 
 
 def package_at(commit: str, folder: Path) -> Any:
@@ -87,7 +88,7 @@ def against(commit: str, rounds: int) -> None:
         both = jobs(package_at(commit, folder), folder / "then"), jobs(recipes, folder / "now")
         for (title, then), (_, now) in zip(*both, strict=True):
             workloads.progress(title)
-            turns = rounds * max(1, round(_SECONDS_A_ROUND / (then() + now())))
+            turns = rounds * max(_FEWEST_TURNS, round(_SECONDS_A_ROUND / (then() + now())))
             # Each goes first in every other turn.
             seconds = np.array(
                 [(then(), now()) if turn % 2 else (now(), then())[::-1] for turn in range(turns)]
