@@ -24,9 +24,14 @@ def require_a_supported_backend() -> None:
         )
 
 
+def under_xla() -> bool:
+    """Whether XLA compiles the code that is running. It always may on JAX."""
+    return not on_tensorflow() or compiling_with_xla()
+
+
 def can_raise() -> bool:
     """Whether a check of a tensor's values can fail here. XLA drops it, and JAX has none."""
-    return on_tensorflow() and not compiling_with_xla()
+    return not under_xla()
 
 
 def replicas() -> int:

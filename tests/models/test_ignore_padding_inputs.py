@@ -168,6 +168,8 @@ def test_predict_takes_a_model_around_one_with_a_ragged_input():
     outer = model_of(lambda x: [y := inner(x), L.GlobalMaxPooling1D()(y)], ragged=True)
     timesteps, most = recipes.predict(outer, [[[-4.0]], [[1.0], [2.0], [0.0]]])
     assert timesteps.to_list() == [[[-8]], [[2], [4], [0]]] and most.tolist() == [[-8], [4]]
+    takes_dense = model_of(ignore_padding(model_of(mean), pad_value=0), ragged=True)
+    assert recipes.predict(takes_dense, [[[4.0]], [[1.0], [2.0], [3.0]]]).tolist() == [[4], [2]]
 
 
 @pytest.mark.backends

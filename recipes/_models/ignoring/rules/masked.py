@@ -5,6 +5,7 @@ from typing import Any
 import keras
 from keras import ops, tree
 
+from ...backend import under_xla
 from ...graph import is_symbolic, symbolic_in
 from ...internals import mask_of
 from ...per_thread import view_of
@@ -49,13 +50,13 @@ def recurrent(call: Call) -> Fix:
         # cuDNN takes a mask only if it hides the end of a row. So close the model's own gaps.
         closes_gaps = used is not None and isinstance(first, keras.layers.LSTM | keras.layers.GRU)
         steps = _count(real)[:, -1:] if closes_gaps else batch.lengths(time)
-        given = positions(x, 1) < steps if closes_gaps else real
         x = picked(x, 1, _real_first(real)) if closes_gaps else x
         empty = steps == 0
-        if every_step is not None:
+        if every_step is not None and not under_xla():  # XLA is slow to keep every output
             result = every_step(with_mask(x, None), **kwargs)
             result = result if op.return_sequences else picked(result, 1, steps - 1)[:, 0]
         else:
+            given = positions(x, 1) < steps if closes_gaps else real
             # cuDNN rejects a row that is all masked. So run one timestep, and drop the result.
             given = ops.logical_or(given, ops.logical_and(empty, positions(x, 1) == 0))
             result = op(x, mask=given, **kwargs)
