@@ -1,4 +1,4 @@
-"""The two warnings that batching gives: too many shapes, and too many dropped examples."""
+"""What batching says of dropped examples, and of too many shapes."""
 
 import numpy as np
 
@@ -8,6 +8,15 @@ from .._plan.planning import Axes
 
 DROP_WARNING = 0.05
 _MANY_SHAPES = 32
+
+
+def refuse_lost_examples(plan: Plan) -> None:
+    if len(plan) and len(lost := plan.never_drawn):
+        raise ValueError(
+            f"drop_remainder would leave {len(lost)} examples out of every epoch, such as row "
+            f"{lost[0]}, since their buckets get no whole batch. Leave out drop_remainder, or "
+            "use fewer buckets or smaller batches."
+        )
 
 
 def warn_of_drops(dropped: int, count: int) -> None:

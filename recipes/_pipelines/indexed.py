@@ -23,7 +23,7 @@ from .._shape.options import refuse_a_lost_square, refuse_a_pad_id_in_ones
 from .._shape.padding import Padding
 from .._sources.datasets import in_memory
 from .._sources.lazy import NO_KEY, Lazy
-from .cautions import warn_of_drops, warn_of_many_shapes
+from .cautions import refuse_lost_examples, warn_of_drops, warn_of_many_shapes
 
 _LOADING = 2  # batches loaded at once. Each is parallel within, and more would delay the first.
 
@@ -76,12 +76,8 @@ class IndexedSource(abc.ABC):
 
     def batches(self, grouping: Grouping, run: Run) -> tf.data.Dataset:
         plan = self.checked_plan(grouping, run.workers)
-        if grouping.drops_at_random and len(plan) and len(lost := plan.never_drawn):
-            raise ValueError(
-                f"drop_remainder would leave {len(lost)} examples out of every epoch, such as row "
-                f"{lost[0]}, since their buckets get no whole batch. Leave out drop_remainder, or "
-                "use fewer buckets or smaller batches."
-            )
+        if grouping.drops_at_random:
+            refuse_lost_examples(plan)
         warn_of_drops(plan.dropped, self.count)
         return self.padded(plan, run, grouping.static_rows)
 

@@ -20,7 +20,7 @@ from .._shape.labels import with_labels_to_find
 from .._shape.memory_limit import most_steps
 from .._shape.options import BY_AXIS
 from .._sources.datasets import Windowed, Windowing, as_datasets, refuse_batches, windows
-from .cautions import DROP_WARNING, warn_of_drops
+from .cautions import DROP_WARNING, refuse_lost_examples, warn_of_drops
 from .stream_bucketing import Bucketer, bucketed, bucketer_for
 
 # Examples sorted into buckets at once. This changes the speed, and not the batches.
@@ -140,6 +140,8 @@ class Streamed:
         if (count < enough or grouping.by_shape) and (found := self._sample(enough)) is not None:
             fixed = dataclasses.replace(grouping, buckets=bounds.tolist())
             plan = plan_batches(found.clip(max=grouping.longest), axes, fixed)
+            if grouping.by_shape and grouping.drops_at_random and len(found) < enough:
+                refuse_lost_examples(plan)  # the sample is the whole Dataset
             warn_of_drops(plan.dropped, len(found))
 
     def _sample(self, count: int = SAMPLE) -> np.ndarray | None:

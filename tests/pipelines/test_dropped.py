@@ -5,7 +5,13 @@ import pytest
 import tensorflow as tf
 from helpers import epoch, rows_of
 
-from recipes import batches, from_sequences, packed_batches, read_records, write_records
+from recipes import (
+    batches,
+    from_sequences,
+    packed_batches,
+    read_records,
+    write_records,
+)
 
 pytestmark = pytest.mark.filterwarnings("ignore:drop_remainder leaves out")
 FEW_LONG = rows_of([3] * 96 + [50] * 4)
@@ -32,9 +38,10 @@ def test_every_example_is_in_some_epoch(source, rows, options):
     assert set(np.concatenate(epochs)) == set(range(1, 101))
 
 
-def test_shapes_that_are_too_rare_for_a_batch_are_refused():
+@pytest.mark.parametrize("source", [list, from_sequences], ids=["memory", "dataset"])
+def test_shapes_that_are_too_rare_for_a_batch_are_refused(source):
     with pytest.raises(ValueError, match="4 examples out of every epoch, such as row 96"):
-        batches(FEW_LONG, 8, buckets="shape", shuffle=True, drop_remainder=True)
+        batches(source(FEW_LONG), 8, buckets="shape", shuffle=True, drop_remainder=True)
 
 
 def test_packing_refuses_epochs_of_different_lengths():
