@@ -119,7 +119,8 @@ def running_statistics(variables: list[Any]) -> list[Any]:
 def for_each_row(values: list[Any], batch: Any) -> Any:
     """Vectors that belong to a whole batch, joined and copied for each row, to be compared."""
     rows = keras.ops.shape(tf.nest.flatten(batch)[0])[0]
-    return keras.ops.repeat(keras.ops.concatenate([keras.ops.zeros(1), *values])[None], rows, 0)
+    joined = keras.ops.expand_dims(keras.ops.concatenate([keras.ops.zeros(1), *values]), 0)
+    return keras.ops.broadcast_to(joined, (rows, keras.ops.shape(joined)[1]))
 
 
 def jittered(value: Any, size: float, random: np.random.Generator) -> np.ndarray:
