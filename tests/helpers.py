@@ -11,6 +11,11 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PINNED = f"tensorflow=={tf.__version__}" in (ROOT / "requirements.txt").read_text()
 
 
+def downloads(notebook):
+    """Whether it needs a pretrained model."""
+    return "from pretrained import download" in notebook.read_text("utf-8")
+
+
 def plain(value):
     """Tensors, ragged or not, as nested lists, in the same structure."""
     return tf.nest.map_structure(

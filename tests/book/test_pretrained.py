@@ -7,9 +7,9 @@ import sys
 
 import nbformat
 import pytest
-from helpers import NOTEBOOKS, ROOT
+from helpers import NOTEBOOKS, ROOT, downloads
 
-PRETRAINED = [path for path in NOTEBOOKS if "import keras_hub" in path.read_text("utf-8")]
+PRETRAINED = list(filter(downloads, NOTEBOOKS))
 
 
 @pytest.mark.parametrize("path", PRETRAINED, ids=lambda path: path.stem)
