@@ -6,8 +6,12 @@ WITH_OLDEST ?= $(shell $(OLDEST_PYTHON) -c "import sys; print('yes' * (sys.versi
 REPOSITORY ?=
 BIN = .venv/bin
 # Three workers for two cores, since closing a tf.data iterator often waits.
-LIBRARY = -n 3 --dist worksteal recipes tests --ignore tests/book
+WORKERS ?= 3
+# Tests compile many programs, and run each a few times. So XLA need not optimize their machine code.
+QUICK_XLA = XLA_FLAGS=--xla_backend_optimization_level=0
+LIBRARY = -n $(WORKERS) --dist worksteal recipes tests --ignore tests/book
 ON_A_GPU = tests/book/test_on_a_gpu.py
+BOOK = -n $(WORKERS) --dist loadgroup --nbval --nbval-current-env notebooks tests/book --ignore $(ON_A_GPU)
 # Tests of our own logic, which the oldest versions leave out. They keep every test of what
 # TensorFlow and Keras do: tf.data, checkpoints, servers, each kind of layer, masks, losses, saving.
 ANY_VERSION = plan pipelines/test_fairness.py pipelines/test_refusals.py \
@@ -21,8 +25,8 @@ export TF_ENABLE_ONEDNN_OPTS = 0
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = install --quiet --disable-pip-version-check $(PIP_OPTIONS)
 
-.PHONY: lab site test quick lint notebooks docs mask-table bench
-.PHONY: test-library test-jax test-gpu test-book test-oldest test-colab
+.PHONY: lab site test test-more quick lint notebooks docs mask-table bench
+.PHONY: test-library test-book test-library-more test-book-more test-jax test-gpu test-oldest test-colab
 
 lab: .venv/installed  ## Open the book in JupyterLab
 	$(BIN)/jupyter lab --config tools/lab/config.json $(ARGS)
@@ -31,9 +35,17 @@ site: .venv-site/installed  ## Build the book as a web site, from its saved outp
 	rm -rf build/site
 	.venv-site/bin/python -m tools.site build/site --repository "$(REPOSITORY)"
 
-test:  ## Run every check
-	$(MAKE) -j 2 lint $(if $(WITH_OLDEST),.venv-oldest/pinned) site PIP_OPTIONS=--no-compile
-	$(MAKE) test-library test-jax test-gpu test-book $(if $(WITH_OLDEST),test-oldest)
+test:  ## Lint, the package, and every notebook that needs no download
+	$(MAKE) lint PIP_OPTIONS=--no-compile
+	$(MAKE) test-library test-book
+	@echo "All passed. Left out, for make test-more:"
+	@echo "  the notebooks on pretrained models, reruns in reverse, templates on other files, the site;"
+	@echo "  the package's long sweeps, such as random models; each fix on every kind of data; servers;"
+	@echo "  JAX, the simulated GPU, and the oldest TensorFlow."
+
+test-more:  ## All that `make test` leaves out
+	$(MAKE) -j 2 .venv/dev $(if $(WITH_OLDEST),.venv-oldest/pinned) site PIP_OPTIONS=--no-compile
+	$(MAKE) test-library-more test-book-more test-jax test-gpu $(if $(WITH_OLDEST),test-oldest)
 ifeq ($(WITH_OLDEST),)
 	@echo "Left out: the tests on the oldest TensorFlow, 2.16, which needs Python 3.12 or earlier."
 	@echo "To run them: make test-oldest OLDEST_PYTHON=python3.12"
@@ -49,20 +61,26 @@ lint: .venv/dev
 	$(BIN)/lint-imports --no-cache
 
 test-library: .venv/dev  ## Unit tests, doctests and property tests, with oneDNN on as users have it
-	TF_ENABLE_ONEDNN_OPTS=1 $(BIN)/pytest $(LIBRARY) $(ARGS)
+	TF_ENABLE_ONEDNN_OPTS=1 $(QUICK_XLA) $(BIN)/pytest $(LIBRARY) -m "not more" $(ARGS)
+
+test-book: .venv/dev  ## Notebooks under nbval and papermill, the recipes and the docs
+	$(BIN)/pytest $(BOOK) -m "not more" $(ARGS)
+
+test-library-more: .venv/dev
+	TF_ENABLE_ONEDNN_OPTS=1 $(QUICK_XLA) $(BIN)/pytest $(LIBRARY) -m more $(ARGS)
+
+test-book-more: .venv/dev .venv-site/installed
+	$(BIN)/pytest $(BOOK) -m more $(ARGS)
 
 test-jax: .venv/dev  ## What runs a model, on Keras's JAX back end
-	KERAS_BACKEND=jax $(BIN)/pytest -n 2 --dist worksteal -m backends tests/models $(ARGS)
+	KERAS_BACKEND=jax $(QUICK_XLA) $(BIN)/pytest -n 2 --dist worksteal -m backends tests/models $(ARGS)
 
 test-gpu: .venv/dev  ## Recurrent layers, ragged inputs and the book's Keras code, on a simulated GPU
-	$(BIN)/pytest -n 2 --dist worksteal --simulated-gpu -m gpu tests/models $(ON_A_GPU) $(ARGS)
-
-test-book: .venv/dev .venv-site/installed  ## Every notebook twice, the docs and the site
-	$(BIN)/pytest -n 2 --dist loadscope --nbval --nbval-current-env notebooks tests/book \
-		--ignore $(ON_A_GPU) $(ARGS)
+	$(QUICK_XLA) $(BIN)/pytest -n $(WORKERS) --dist worksteal --simulated-gpu -m gpu \
+		tests/models $(ON_A_GPU) $(ARGS)
 
 test-oldest: .venv-oldest/installed  ## The library on the oldest TensorFlow that it supports
-	EXAMPLES=15 .venv-oldest/bin/pytest $(LIBRARY) $(ANY_VERSION:%=--deselect tests/%) $(ARGS)
+	EXAMPLES=15 $(QUICK_XLA) .venv-oldest/bin/pytest $(LIBRARY) $(ANY_VERSION:%=--deselect tests/%) $(ARGS)
 
 test-colab: .venv/dev .venv-site/installed  ## Each standalone notebook, on Colab's versions
 	$(PYTHON) -m venv --clear .venv-colab

@@ -4,6 +4,7 @@ That saves the seconds that the import takes. To test an import itself, use `sub
 """
 
 import contextlib
+import gc
 import multiprocessing
 import sys
 
@@ -15,7 +16,13 @@ CONTEXT.set_forkserver_preload(IMPORTED)
 SECONDS = 300  # only a hang takes this long
 
 
+def collect_garbage_seldom():
+    gc.freeze()  # so that no collection has to go through all that TensorFlow imported
+    gc.set_threshold(50_000)
+
+
 def _main(code, arguments, pipe, on_gpu):
+    collect_garbage_seldom()
     sys.argv = ["-c", *map(str, arguments)]
     with (
         open(pipe.fileno(), "w", 1, closefd=False) as file,

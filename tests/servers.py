@@ -79,6 +79,7 @@ def sockets_of(pid):
     return set(re.findall(r"socket:\[(\d+)\]", " ".join(links)))
 
 
+@pytest.hookimpl(tryfirst=True)
 def pytest_collection_modifyitems(items):
     """nbval makes a test of each cell."""
     notebooks = {item.path for item in items if item.path.suffix == ".ipynb"}
@@ -86,6 +87,8 @@ def pytest_collection_modifyitems(items):
     for item in items:
         if item.path in refused:
             item.add_marker(pytest.mark.skip(LEFT_OUT + refusal()))
+        if "privately" in getattr(item, "fixturenames", ()):
+            item.add_marker("more")
 
 
 def pytest_terminal_summary(terminalreporter):

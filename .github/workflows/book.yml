@@ -14,13 +14,23 @@ env:
 jobs:
   test:
     runs-on: ubuntu-latest
-    timeout-minutes: 90
+    timeout-minutes: 45
+    strategy:
+      fail-fast: false
+      matrix:
+        part: # all of `make test` and `make test-more`
+          - lint test-library
+          - test-book
+          - test-library-more
+          - site test-book-more
+          - test-jax test-gpu
+          - test-oldest
     steps:
       - uses: actions/checkout@v4
       - uses: actions/setup-python@v5
         with:
           python-version: "3.11"
-      - run: bash .ci/run
+      - run: bash .ci/run ${{ matrix.part }}
 
   colab:
     runs-on: ubuntu-latest

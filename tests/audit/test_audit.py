@@ -76,6 +76,7 @@ def test_a_model_that_padding_hurts(start):
     assert again.changed == 0 and "Change nothing" in repr(again)
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("form", [np.ndarray.tolist, list, pd.DataFrame, tf.constant])
 def test_a_padded_array_in_another_form(form):
     model, x = mean_model(start=[keras.Input((4,))]), form(X)
@@ -108,6 +109,7 @@ def test_a_masked_model_is_told_to_change_nothing():
     assert [(text[:14], code) for text, code in result.advice] == [("Change nothing", ())]
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("kind", ["masked", "unmasked", "batch statistics", "fixed with options"])
 def test_the_lines_for_speed_train_on_as_few_timesteps_as_they_say(kind):
     stack = [L.BatchNormalization()] * (kind == "batch statistics") + [L.GlobalAveragePooling1D()]

@@ -1,24 +1,25 @@
-"""papermill, with kernels that start as `processes` does. nbval's start from nothing."""
+"""Kernels for papermill and nbval, which start as `processes` does, with TensorFlow imported."""
 
-import gc
 import os
 
 import papermill
-from jupyter_client import AsyncKernelManager
+from jupyter_client import AsyncKernelManager, KernelManager
 from jupyter_client.provisioning import LocalProvisioner
-from processes import CONTEXT, IMPORTED, SECONDS
+from processes import CONTEXT, IMPORTED, SECONDS, collect_garbage_seldom
 
 # Each kernel imports this file, and so papermill, which takes seconds.
 CONTEXT.set_forkserver_preload([*IMPORTED, "papermill", "ipykernel.kernelapp"])
 
 
-def _serve(connection_file):
+def _serve(connection_file, folder):
     import matplotlib
     from ipykernel.kernelapp import IPKernelApp
 
-    gc.freeze()
+    collect_garbage_seldom()
+    os.chdir(folder or ".")
     os.setsid()  # Jupyter signals a kernel's whole group
-    matplotlib.use("module://matplotlib_inline.backend_inline")  # Keras has imported it already
+    # Keras has imported it already. `use` would load the back end before it has a shell to draw in.
+    matplotlib.rcParams["backend"] = "module://matplotlib_inline.backend_inline"
     IPKernelApp.launch_instance(["-f", connection_file, "--HistoryManager.hist_file=:memory:"])
 
 
@@ -37,17 +38,21 @@ class _Process(CONTEXT.Process):
 
 
 class _Provisioner(LocalProvisioner):
-    async def launch_kernel(self, cmd, **_):
-        self.process = _Process(target=_serve, args=(self.parent.connection_file,))
+    async def launch_kernel(self, cmd, cwd=None, **_):
+        self.process = _Process(target=_serve, args=(self.parent.connection_file, cwd))
         self.process.start()
         self.pid = self.pgid = self.process.pid
         return self.connection_info
 
 
-class _Manager(AsyncKernelManager):
+class Manager(KernelManager):
     def __init__(self, **options):
         super().__init__(**options)
         self.provisioner = _Provisioner(kernel_spec=self.kernel_spec, parent=self)
+
+
+class _AsyncManager(Manager, AsyncKernelManager):
+    pass
 
 
 def execute(notebook, output, parameters, folder):
@@ -57,6 +62,8 @@ def execute(notebook, output, parameters, folder):
         parameters,
         cwd=folder,
         progress_bar=False,
+        request_save_on_cell_execute=False,
+        shutdown_kernel="immediate",
         execution_timeout=SECONDS,
-        kernel_manager_class=_Manager,
+        kernel_manager_class=_AsyncManager,
     )

@@ -33,14 +33,12 @@ def numbers(text):
 
 
 def check_claims(path, ran=None):
-    """On the saved outputs, or on those of `ran`. Return the ids of the cells that were read."""
-    saved, read = nbformat.read(path, 4), set()
+    """On the saved outputs, or on those of `ran`."""
+    saved = nbformat.read(path, 4)
     outputs = {cell.id: text_of(cell) for cell in (ran or saved).cells if cell.cell_type == "code"}
 
     def printed(text):
         (cell,) = [cell for cell in saved.cells if cell.cell_type == "code" and text in cell.source]
-        read.add(cell.id)
         return outputs[cell.id]
 
     importlib.import_module(f"test_{path.stem[3:]}_lesson").check_claims(printed)
-    return read

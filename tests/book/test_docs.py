@@ -92,7 +92,8 @@ def test_the_readme_example_runs_from_a_wheel_and_prints_what_it_shows(tmp_path)
     shutil.copytree(ROOT / "recipes", source / "recipes")
     for name in ("pyproject.toml", "README.md", "LICENSE"):
         shutil.copy(ROOT / name, source)
-    install = ["-m", "pip", "install", "--quiet", "--no-deps", "--target", site, source]
+    offline = ["--no-deps", "--no-index", "--no-build-isolation"]
+    install = ["-m", "pip", "install", "--quiet", *offline, "--target", site, source]
     subprocess.run([sys.executable, *install], check=True)
     files = [
         {

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from templates import run, run_cells
 
+pytestmark = pytest.mark.more
 STEPS = ["def read_long_table", "def on_calendar", "is_count = ", "def examples_of"]
 STEPS += ["def make_forecaster", "changes, sizes = ", "def forecast(", "forecasts = pd"]
 

@@ -7,6 +7,7 @@ import pandas as pd
 import pytest
 from templates import run, run_cells
 
+pytestmark = pytest.mark.more
 STEPS = ["def graph_dataset", "def pass_messages", "def read_graphs", "seen = np"]
 STEPS += ["def graph_model", "def as_fields", "def run_merged", "def matrix_entries"]
 COLUMNS = {"node_column": "nodes", "edge_column": "edges", "target_column": "y"}

@@ -38,6 +38,7 @@ def sounds(tmp_path):
     return {"audio_folder": str(low.parent), "file_labels": "^([^/]+)/"}
 
 
+@pytest.mark.more
 def test_sounds_of_many_rates_depths_and_channels(sounds, tmp_path):
     wanted = "(clips, results, [log_mel(file, model_rate).numpy() for file in clips['path']])"
     clips, results, features = run(41, sounds | {"skip_bad_files": True}, wanted, tmp_path)
@@ -86,6 +87,7 @@ def pictures(tmp_path):
     return {"image_folder": str(folder), "file_boxes": boxes}
 
 
+@pytest.mark.more
 def test_pictures_of_many_modes_with_rotated_boxes(pictures, tmp_path):
     wanted = "(index, results, [load(file, 3, longest_side).numpy() for file in index['path']])"
     index, results, images = run(42, pictures | {"boxes_on": "stored"}, wanted, tmp_path)

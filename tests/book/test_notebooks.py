@@ -6,12 +6,13 @@ import re
 import subprocess
 import sys
 
+import bounds
 import lessons
 import nbformat
 import papermill
 import pytest
 import solving
-from helpers import NOTEBOOKS, ROOT
+from helpers import NOTEBOOKS, ROOT, downloads
 from kernels import execute
 from lessons import LESSONS
 from processes import output_of
@@ -46,13 +47,26 @@ def code_cells(path):
     return [cell for cell in nbformat.read(path, 4).cells if cell.cell_type == "code"]
 
 
-def cells_to_run_again(path):
-    """Last cell first, so that each meets all that the later ones rebound, closed or deleted."""
-    sources = [cell.source for cell in code_cells(path) if "parameters" not in tags(cell)]
-    writes = any(WRITES_FILES.search(source) for source in sources)
-    if writes or number(path) in CHEAP or os.environ.get("AGAIN") == "all":
-        return [nbformat.v4.new_code_cell(source) for source in reversed(sources)]
-    return []
+def is_run_again(path):
+    writes = any(WRITES_FILES.search(cell.source) for cell in code_cells(path))
+    return writes or number(path) in CHEAP or os.environ.get("AGAIN") == "all"
+
+
+def to_run(paths):
+    """`each`, with the notebooks that download a model left to `make test-more`."""
+    marks = {path: [pytest.mark.more] * downloads(path) for path in paths}
+    return each([pytest.param(path, marks=marks[path]) for path in paths])
+
+
+def run_with_other_parameters(path, notebook, tmp_path):
+    names = papermill.inspect_notebook(path)
+    size = {"full_run": os.environ.get("FULL") == "1"} if "full_run" in names else {}
+    if starts_servers(path):
+        skip_if_refused()
+    nbformat.write(notebook, tmp_path / "input.ipynb")
+    ran = execute(tmp_path / "input.ipynb", tmp_path / path.name, PARAMETERS | size, path.parent)
+    assert all(cell.execution_count for cell in ran.cells if cell.cell_type == "code")
+    return ran
 
 
 def test_every_notebook_is_in_a_part():
@@ -60,28 +74,33 @@ def test_every_notebook_is_in_a_part():
     assert len(set(map(number, NOTEBOOKS))) == len(NOTEBOOKS)
 
 
-@each(NOTEBOOKS)
-def test_the_asserts_hold_with_other_parameters_and_when_run_again(path, tmp_path):
+@to_run(NOTEBOOKS)
+def test_the_asserts_and_exercises_hold_with_other_parameters(path, tmp_path):
     # papermill accepts a parameter that the notebook never reads.
     names = set(papermill.inspect_notebook(path))
     assert names >= set(PARAMETERS)
     assert names <= {*PARAMETERS, "full_run"} or number(path) in WITH_A_DATA_CELL
-    size = {"full_run": os.environ.get("FULL") == "1"} if "full_run" in names else {}
-    if starts_servers(path):
-        skip_if_refused()
     notebook = nbformat.read(path, 4)
     if path in LESSONS:  # the reader may change the short answer, so no later cell may need it
         notebook.cells.insert(2, nbformat.v4.new_code_cell("%reset -f"))
-    notebook.cells += solving.attempts(notebook) + cells_to_run_again(path)
-    nbformat.write(notebook, tmp_path / "input.ipynb")
-    ran = execute(tmp_path / "input.ipynb", tmp_path / path.name, PARAMETERS | size, path.parent)
-    assert all(cell.execution_count for cell in ran.cells if cell.cell_type == "code")
+    notebook.cells += solving.attempts(notebook)
+    ran = run_with_other_parameters(path, notebook, tmp_path)
     assert solving.misjudged(ran) == []
     if path in LESSONS:
         lessons.check_claims(path, ran)
 
 
-@each([path for path in NOTEBOOKS if number(path) != TOUR])
+@pytest.mark.more
+@each(list(filter(is_run_again, NOTEBOOKS)))
+def test_each_cell_can_be_run_again(path, tmp_path):
+    """Last cell first, so that each meets all that the later ones rebound, closed or deleted."""
+    notebook = nbformat.read(path, 4)
+    sources = [cell.source for cell in code_cells(path) if "parameters" not in tags(cell)]
+    notebook.cells += map(nbformat.v4.new_code_cell, reversed(sources))
+    run_with_other_parameters(path, notebook, tmp_path)
+
+
+@to_run([path for path in NOTEBOOKS if number(path) != TOUR])
 def test_the_short_answer_works_pasted(path, tmp_path):
     notebook = nbformat.read(path, 4)
     blocks = lessons.short_answers_in_markdown(notebook) or [code_cells(path)[0].source]
@@ -116,7 +135,7 @@ def test_a_lesson_has_one_size_a_picture_and_a_message_on_each_assert(path):
 
 @each(LESSONS)
 def test_the_saved_outputs_show_what_a_lesson_claims(path):
-    assert lessons.check_claims(path)
+    lessons.check_claims(path)
 
 
 @each(NOTEBOOKS)
@@ -131,12 +150,12 @@ def test_the_saved_outputs_are_one_clean_run(path):
 
 @each(NOTEBOOKS)
 def test_no_cell_escapes_the_checks(path):
-    bounded = lessons.check_claims(path) if path in LESSONS else set()
+    expected = bounds.expected_by_cell(path, nbformat.read(path, 4))
     for cell in code_cells(path):
         assert tags(cell) <= TAGS
         assert not re.search(r"NBVAL_|PYTEST_VALIDATE|sys\.path", cell.source)
-        if "nbval-ignore-output" in tags(cell) and cell.id not in bounded:
-            assert re.search(r"^\s*(assert |np\.testing\.assert_)", cell.source, re.M), cell.source
+        if bounds.varies(cell):
+            bounds.check(bounds.printed_in(cell.outputs), expected[cell.id])
 
 
 @each(NOTEBOOKS)

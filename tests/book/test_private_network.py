@@ -41,6 +41,7 @@ def opted_in(monkeypatch):
     monkeypatch.setenv(OPT_IN, "1")
 
 
+@pytest.mark.more
 def test_no_server_listens_in_the_hosts_network(monkeypatch):
     skip_unless_private()
     monkeypatch.setenv("PYTHONPATH", f"{ROOT}{os.pathsep}{ROOT / 'tests'}")
@@ -89,6 +90,7 @@ def test_a_call_that_hangs_is_stopped(opted_in):
     assert time.monotonic() - started < 300
 
 
+@pytest.mark.more
 def test_the_test_run_says_what_it_left_out(tmp_path):
     (tmp_path / "refusing.py").write_text(
         "from notebooks import private_network\n"
@@ -96,7 +98,8 @@ def test_the_test_run_says_what_it_left_out(tmp_path):
     )
     notebook = "notebooks/53_distributed_input.ipynb"
     files = [notebook, "tests/book/test_notebooks.py", "tests/pipelines/test_service.py"]
-    chosen = "53_distributed_input.ipynb or (run_again and 53_distributed_input) or test_service"
+    runs = "53_distributed_input and (ipynb or other_parameters or run_again)"
+    chosen = f"({runs}) or test_service"
     ended = subprocess.run(
         [sys.executable, "-m", "pytest", "-p", "refusing", "--nbval", "-k", chosen, *files],
         cwd=ROOT,

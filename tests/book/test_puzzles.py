@@ -140,11 +140,13 @@ def verdict(names, number, *edits):
     return run(solving.with_code(stub, code), dict(names))
 
 
+@pytest.mark.more
 @each(RIGHT)
 def test_another_right_fix_is_accepted(attempt, names):
     assert verdict(names, *attempt) == "Correct.\n"
 
 
+@pytest.mark.more
 @each(WRONG)
 def test_a_wrong_fix_is_rejected_with_the_reason(attempt, names):
     printed = verdict(names, *attempt[:-1])

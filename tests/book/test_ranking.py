@@ -11,6 +11,7 @@ from helpers import ROOT
 
 import recipes
 
+pytestmark = pytest.mark.more
 ITEMS = 6
 
 

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import NOTEBOOKS, ROOT
-from processes import CONTEXT, SECONDS
+from processes import CONTEXT, SECONDS, collect_garbage_seldom
 
 from tools import recipe_docs
 
@@ -122,7 +122,7 @@ def try_recipe(source, about, folder):
 
 
 def alone(*arguments):
-    with CONTEXT.Pool(1) as pool:
+    with CONTEXT.Pool(1, collect_garbage_seldom) as pool:
         pool.apply_async(try_recipe, arguments).get(SECONDS)
 
 

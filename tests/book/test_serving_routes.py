@@ -14,7 +14,10 @@ import recipes
 ROWS = [np.int32(row) for row in ([3, 1, 7, 2, 8], [6], [5, 4, 8, 1])]
 REQUEST = {"values": np.concatenate(ROWS), "lengths": np.int32([5, 1, 4])}
 SPECS = [tf.TensorSpec([None], "int32", name) for name in REQUEST]
-pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+pytestmark = [
+    pytest.mark.more,
+    pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
+]
 
 
 @pytest.fixture(scope="module")

@@ -19,6 +19,7 @@ from nbclient import NotebookClient
 from recipes._notebook.catalogue import catalogue
 from tools.site import links, pages, standalone
 
+pytestmark = [pytest.mark.more, pytest.mark.xdist_group("site")]  # so that it is built once
 SITE_PYTHON = ROOT / ".venv-site/bin/python"
 COLAB_PYTHON = os.environ.get("COLAB_PYTHON")  # `make test-colab` sets it
 

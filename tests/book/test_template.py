@@ -96,6 +96,7 @@ def score(folder, request, first_encoded):
     return labels[:-1]
 
 
+@pytest.mark.more
 def test_a_csv_of_raw_text_with_three_text_labels(tmp_path):
     random, topics = np.random.default_rng(0), sorted(list(TOPICS) * (ROWS // 3))
     texts = [
@@ -112,6 +113,7 @@ def test_a_csv_of_raw_text_with_three_text_labels(tmp_path):
     assert score(folder, [request], [spy, 0, 0]) == ["007", "météo", "None"]
 
 
+@pytest.mark.more
 def test_a_parquet_column_of_ids(tmp_path):
     random, labels = np.random.default_rng(0), np.arange(ROWS) % 4 * 10
     own_id = {0: 0, 10: -1, 20: 7, 30: 2**53 + 1}
@@ -127,6 +129,7 @@ def test_a_parquet_column_of_ids(tmp_path):
     assert score(folder, request, encoded) == ["30", "0", "10"]
 
 
+@pytest.mark.more
 def test_a_parquet_column_of_float_vectors(tmp_path):
     random, storms = np.random.default_rng(0), np.arange(ROWS) % 2 == 0
     rows = [

@@ -18,6 +18,7 @@ from random_models import random_case
 import recipes
 
 pytestmark = [
+    pytest.mark.more,
     pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
     pytest.mark.filterwarnings("ignore:You are using a softmax over axis"),
 ]

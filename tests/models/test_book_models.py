@@ -13,7 +13,10 @@ from helpers import NOTEBOOKS
 
 import recipes
 
-pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+pytestmark = [
+    pytest.mark.more,
+    pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
+]
 CELLS = [
     pytest.param(cell, id=f"{path.stem}-cell{number}")
     for path in NOTEBOOKS

@@ -59,6 +59,7 @@ BUGS = {
 }
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("name", BUGS)
 def test_the_layer_is_named_and_the_offered_line_fixes_it(name):
     rows, make, words, options = BUGS[name]

@@ -411,6 +411,7 @@ WAYS_TO_REACH = {
 }
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("way", WAYS_TO_REACH)
 def test_the_verdict_does_not_depend_on_how_a_function_reaches_its_model(way):
     reach, masked = WAYS_TO_REACH[way], stack(layers.GlobalAveragePooling1D())

@@ -10,7 +10,10 @@ from recipes import check_padding
 ROWS = [[3, 7, 2, 9, 4, 8, 5, 11], [6, 1], [12, 5, 9, 3]]
 RANDOM = np.random.default_rng(0)
 SERIES = [RANDOM.normal(size=(n, 3)).astype("float32") for n in (300, 2, 41)]
-pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+pytestmark = [
+    pytest.mark.more,
+    pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
+]
 
 
 def classifier(masked, last=lambda x: x, dtype=None, activation=None):

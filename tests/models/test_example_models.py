@@ -9,7 +9,10 @@ from example_models import EXAMPLES, rows_for
 
 import recipes
 
-pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+pytestmark = [
+    pytest.mark.more,
+    pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
+]
 
 
 @pytest.mark.parametrize("make", EXAMPLES)

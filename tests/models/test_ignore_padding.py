@@ -9,6 +9,7 @@ from custom_layers import Encoder, Gate, Positions, Residual, SoftmaxPool, Words
 from keras import layers as L
 from keras import ops
 from processes import output_of
+from sides import fixed_by_side
 
 import recipes
 
@@ -42,8 +43,7 @@ def zero_padded(model, **options):
     return recipes.ignore_padding(model, pad_value=0, **options)
 
 
-def assert_fixed(model, *fields, sides=("right", "left"), extra=3):
-    by_side = {side: zero_padded(model, side=side) for side in sides}
+def assert_exact(model, by_side, *fields, extra=3):
     right, slopes = judge.with_gradients(model, lambda: judge.alone(model, fields))
     for side, fixed in by_side.items():
         got, gradients = judge.with_gradients(
@@ -51,6 +51,10 @@ def assert_fixed(model, *fields, sides=("right", "left"), extra=3):
         )
         assert judge.gap(got, right) < CLOSE
         assert judge.gap(gradients, slopes) < 10 * CLOSE
+
+
+def assert_fixed(model, *fields):
+    assert_exact(model, fixed_by_side(model, pad_value=0), *fields)
 
 
 def twice(layer, **options):
@@ -132,6 +136,7 @@ def test_outputs_and_gradients_are_those_of_each_row_alone(kind):
     assert_fixed(after_dense(KINDS[kind]), vectors())
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("padding", ["same", "valid"])
 @pytest.mark.parametrize("make", [lambda *a: L.Conv1D(2, *a), L.MaxPooling1D, L.AveragePooling1D])
 def test_every_window_and_stride_at_every_remainder(make, padding):
@@ -139,7 +144,7 @@ def test_every_window_and_stride_at_every_remainder(make, padding):
     model = after_dense(lambda x: [make(size, stride, padding)(x) for size, stride in sizes])
     # Not 4: TensorFlow's own gradient is wrong for an average of 5 over a lone row of 4 steps.
     lengths = [1, 2, 3, 5, 6, 7, 8] if padding == "same" else [5, 6, 7, 8]
-    assert_fixed(model, vectors(lengths), sides=["right"], extra=2)
+    assert_exact(model, {"right": zero_padded(model, side="right")}, vectors(lengths), extra=2)
 
 
 def test_what_is_infinite_on_padding_stays_out_of_the_gradients():
@@ -160,6 +165,7 @@ def test_what_is_infinite_on_padding_stays_out_of_the_gradients():
 HOLES = ids([3, 0, 7, 2, 0, 0, 9], [0, 6, 1], [5, 0, 4, 8])
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("mask_zero", [False, True])
 def test_a_zero_inside_a_row_means_what_it_means_alone(mask_zero):
     def heads(x):
@@ -178,8 +184,9 @@ def test_a_zero_inside_a_row_means_what_it_means_alone(mask_zero):
         ]
 
     model = model_of(heads, (None,), dtype="int32")
-    assert_fixed(model, HOLES, sides=["right"])
-    assert_fixed(model, [row[::-1] for row in HOLES], sides=["left"])
+    fixed = fixed_by_side(model, pad_value=0)
+    assert_exact(model, {"right": fixed["right"]}, HOLES)
+    assert_exact(model, {"left": fixed["left"]}, [row[::-1] for row in HOLES])
 
 
 def test_masks_made_by_hand_and_by_masking_go_on_working():
@@ -222,7 +229,8 @@ def test_inputs_that_are_merged_timestep_by_timestep_share_their_lengths():
 
 def test_inputs_of_which_one_step_each_is_merged_do_not():
     model = model_of(lambda a, b: L.Dense(1)(a[:, -1:] + b[:, -1:]), (None, 3), (None, 3))
-    assert_fixed(model, vectors((2, 5)), vectors((4, 1)), sides=["right"])
+    fixed = zero_padded(model, side="right")
+    assert_exact(model, {"right": fixed}, vectors((2, 5)), vectors((4, 1)))
 
 
 @pytest.mark.parametrize("value", [-1.0, np.nan, [7, 8, 9]])
@@ -334,6 +342,7 @@ def test_a_nested_model_called_with_training_false_behaves_as_in_the_original():
     assert dropped[0] == dropped[1]
 
 
+@pytest.mark.more
 @pytest.mark.backends
 @pytest.mark.parametrize("side", ["right", "left"])
 def test_a_compiled_step_of_a_tagger_counts_real_steps_only(side):
@@ -373,6 +382,7 @@ def many_kinds(x):
     return ops.concatenate([x[:, -1], ops.max(x, 1), L.Lambda(lambda t: ops.mean(t, 1))(x)], -1)
 
 
+@pytest.mark.more
 @pytest.mark.backends
 @pytest.mark.parametrize("how", ["traced at a free width", "XLA"])
 def test_in_a_graph(how):

@@ -224,6 +224,7 @@ TO_CONVERT = {
 }
 
 
+@pytest.mark.more
 @pytest.mark.skipif(not PINNED, reason="LiteRT is installed only beside the pinned TensorFlow")
 @pytest.mark.parametrize("side", ["right", None])
 @pytest.mark.parametrize("name", TO_CONVERT)

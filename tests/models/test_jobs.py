@@ -9,6 +9,7 @@ from keras import layers
 
 import recipes
 
+pytestmark = pytest.mark.more
 LOSS = keras.losses.SparseCategoricalCrossentropy(from_logits=True)
 PER_TOKEN = recipes.per_token(LOSS, mean_length=3.5)
 RANDOM = np.random.default_rng(0)

@@ -7,6 +7,7 @@ import pytest
 
 import recipes
 
+pytestmark = pytest.mark.more
 keras_hub = pytest.importorskip("keras_hub")
 SIZES = dict(vocabulary_size=50, num_layers=2, num_heads=2, hidden_dim=8, intermediate_dim=16)
 # The last row ends in id 0, which is a real token to GPT-2.

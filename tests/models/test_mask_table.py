@@ -9,6 +9,7 @@ from keras import layers, ops
 from tools import mask_table
 from tools.mask_table import Entry, lines, probe
 
+pytestmark = pytest.mark.more
 PAGE = mask_table.PAGE.read_text("utf-8")
 ROWS = dict(re.findall(r"(?m)^\| `(.*)` \| (.*) \|$", PAGE))
 NEW, OLD = re.search(r"on Keras ([\d.]+)\. Where Keras ([\d.]+)", PAGE).groups()

@@ -113,6 +113,7 @@ def test_one_added_line_fixes_the_script(form, tmp_path):
     assert loaded.optimizer.iterations == 1
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("form", FORMS)
 def test_check_padding_and_predict_take_the_same_models(form):
     model, layers, x = trained(form)
@@ -152,6 +153,7 @@ def test_a_subclass_keeps_its_ids_whole_under_mixed_precision():
     assert ignore_padding(model)(x).numpy().tolist() == [[1]]
 
 
+@pytest.mark.more
 def test_sequences_are_told_from_features_and_categories():
     ids, flags, other = (keras.Input((n,)) for n in (WIDTH, WIDTH, 7))
     features, category = keras.Input((3,)), keras.Input((1,))

@@ -10,6 +10,7 @@ from simulated_gpu import simulated_gpu
 
 import recipes
 
+pytestmark = pytest.mark.more
 CLOSE = 2e-5
 ROWS = [np.int32(row) for row in ([3], [1, 0, 0, 2, 4], [2, 2, 0, 1], [4, 1, 3, 2, 1, 1])]
 RECURRENT = {

@@ -169,6 +169,7 @@ def test_it_saves_and_loads(tmp_path):
         assert logs == pytest.approx(true_scores(), rel=1e-5)
 
 
+@pytest.mark.more
 def test_two_replicas_match_one_batch():
     script = """
 import tensorflow as tf

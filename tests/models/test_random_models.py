@@ -11,10 +11,12 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from random_models import random_case, with_holes
+from sides import fixed_by_side
 
 import recipes
 
 pytestmark = [
+    pytest.mark.more,
     pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
     pytest.mark.filterwarnings("ignore:You are using a softmax over axis"),
 ]
@@ -37,8 +39,7 @@ def as_given(fields):
 def test_fixed_outputs_and_gradients_on_either_side_and_after_loading(case, tmp_path):
     fields = with_holes(case.fields)
     right, slopes = judge.with_gradients(case.model, lambda: judge.alone(case.model, fields))
-    for side in SIDES:
-        fixed = recipes.ignore_padding(case.model, side=side, pad_value=0)
+    for side, fixed in fixed_by_side(case.model, pad_value=0).items():
         if side == case.side:
             fixed.save(tmp_path / "model.keras")
             fixed = keras.saving.load_model(tmp_path / "model.keras")

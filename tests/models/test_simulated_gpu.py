@@ -11,7 +11,10 @@ from simulated_gpu import holds_cudnn, simulated_gpu
 
 X = np.random.default_rng(0).normal(size=(3, 4, 2)).astype("float32")
 RIGHT_PADDED = np.arange(4) < np.array([[4], [1], [3]])
-pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
+pytestmark = [
+    pytest.mark.more,
+    pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask"),
+]
 KINDS = pytest.mark.parametrize("kind", [layers.LSTM, layers.GRU])
 
 

@@ -378,6 +378,7 @@ def test_a_fix_works_as_it_is_shown(key, paste):
     ), "say that the result holds padding"
 
 
+@pytest.mark.more
 @pytest.mark.parametrize(
     ("key", "kind"),
     [(key, kind) for key, entry in catalogue().items() for kind in kinds_for(entry)],

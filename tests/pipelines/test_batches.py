@@ -115,6 +115,7 @@ def test_a_tuple_is_never_mistaken_for_a_step(source):
         batches(data, 2, step_weights=True)
 
 
+@pytest.mark.more
 @pytest.mark.parametrize(
     "make",
     [

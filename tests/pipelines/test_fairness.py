@@ -9,6 +9,7 @@ from helpers import rows_of
 
 from recipes import batches, from_sequences
 
+pytestmark = pytest.mark.more
 LENGTHS = np.random.default_rng(0).lognormal(2.5, 0.6, 993).astype(int).clip(1, 90)
 SOURCES = pytest.mark.parametrize("source", [tuple, from_sequences], ids=["memory", "dataset"])
 

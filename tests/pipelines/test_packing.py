@@ -20,6 +20,7 @@ def best_fit_decreasing(lengths, capacity):
     return len(rooms)
 
 
+@pytest.mark.more
 @settings(max_examples=15)
 @given(st.lists(st.integers(1, 20), min_size=1, max_size=60))
 def test_as_tight_as_best_fit_decreasing(lengths):

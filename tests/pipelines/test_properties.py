@@ -67,7 +67,9 @@ def test_pad(column, side, multiple, units, end, traced):
     assert result.dtype.as_numpy_dtype == rows[0].dtype
 
 
-@pytest.mark.parametrize("source", ["memory", "dense", "ragged"])
+@pytest.mark.parametrize(
+    "source", ["memory", *(pytest.param(x, marks=pytest.mark.more) for x in ("dense", "ragged"))]
+)
 @given(columns(), st.data())
 def test_batches(source, column, data):
     rows, value, filler = column
@@ -114,6 +116,7 @@ def test_batches(source, column, data):
     assert source != "memory" or len(dataset) == len(found)
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("source", ["memory", "dense"])
 @given(
     columns(min_length=1), st.integers(1, 12), st.integers(1, 3), st.booleans(), SIDES | st.none()
@@ -166,6 +169,7 @@ NESTED = st.lists(
 )
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("source", ["memory", "dense", "ragged"])
 @given(NESTED, SIDES, st.none() | st.just([1]))
 def test_inner_axes_are_padded_and_masked(source, rows, side, buckets):

@@ -132,5 +132,6 @@ for model, dataset in [
 """
 
 
+@pytest.mark.more
 def test_fit_under_mirrored_strategy():
     output_of(MIRRORED)

@@ -119,6 +119,7 @@ def test_shapes_holds_over_fields_and_epochs(source, size):
     assert sorted(pairs) == sorted(3 * [list(pair) for pair in zip(ROWS, targets, strict=True)])
 
 
+@pytest.mark.more
 @pytest.mark.parametrize(
     ("source", "way"),
     [

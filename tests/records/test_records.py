@@ -93,6 +93,7 @@ def test_ready_for_batching(tmp_path):
     assert read_records(tmp_path, declare_length=False).cardinality() == tf.data.UNKNOWN_CARDINALITY
 
 
+@pytest.mark.more
 @pytest.mark.parametrize(
     "options",
     [{}, {"buckets": [1], "with_mask": True}, {"max_tokens": 9, "shuffle": True, "seed": 1}],

@@ -36,6 +36,7 @@ def padded(image, shape, sides, value):
     return np.pad(image, edges, constant_values=value)
 
 
+@pytest.mark.more
 @SOURCES
 @settings(max_examples=12)
 @given(st.data())

@@ -110,6 +110,7 @@ def test_too_many_steps_are_refused(monkeypatch):
         epoch(windows(data, 2))
 
 
+@pytest.mark.more
 @pytest.mark.parametrize("source", ["dense", "ragged", "records"])
 def test_a_restored_iterator_goes_on_through_later_epochs(tmp_path, source):
     rows = [[row, [7]] * len(row) for row in ROWS] if source == "ragged" else ROWS
