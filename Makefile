@@ -9,6 +9,8 @@ BIN = .venv/bin
 WORKERS ?= 3
 # Tests compile many programs, and run each a few times. So XLA need not optimize their machine code.
 QUICK_XLA = XLA_FLAGS=--xla_backend_optimization_level=0
+# This compiles a third sooner. TensorFlow's XLA doesn't know the flag, and would abort.
+QUICK_JAX = $(QUICK_XLA)" --xla_cpu_use_fusion_emitters=false"
 LIBRARY = -n $(WORKERS) --dist worksteal recipes tests --ignore tests/book
 ON_A_GPU = tests/book/test_on_a_gpu.py
 BOOK = -n $(WORKERS) --dist loadgroup --nbval --nbval-current-env notebooks tests/book --ignore $(ON_A_GPU)
@@ -73,7 +75,7 @@ test-book-more: .venv/dev .venv-site/installed
 	$(BIN)/pytest $(BOOK) -m more $(ARGS)
 
 test-jax: .venv/dev  ## What runs a model, on Keras's JAX back end
-	KERAS_BACKEND=jax $(QUICK_XLA) $(BIN)/pytest -n 2 --dist worksteal -m backends tests/models $(ARGS)
+	KERAS_BACKEND=jax $(QUICK_JAX) $(BIN)/pytest -n 2 --dist worksteal -m backends tests/models $(ARGS)
 
 test-gpu: .venv/dev  ## Recurrent layers, ragged inputs and the book's Keras code, on a simulated GPU
 	$(QUICK_XLA) $(BIN)/pytest -n $(WORKERS) --dist worksteal --simulated-gpu -m gpu \

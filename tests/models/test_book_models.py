@@ -1,4 +1,4 @@
-"""The models that the book recommends. `make test` runs this on both versions of Keras.
+"""The models that the book recommends. `make test-more` runs this on both versions of Keras.
 
 A notebook cell tagged `model` defines one function that makes a model. The cell's `check_padding`
 metadata holds the options that the notebook uses with it.

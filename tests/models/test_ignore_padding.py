@@ -386,16 +386,11 @@ def many_kinds(x):
 @pytest.mark.backends
 @pytest.mark.parametrize("how", ["traced at a free width", "XLA"])
 def test_in_a_graph(how):
-    model, rows = (
-        model_of(many_kinds, (None,), dtype="int32"),
-        ids(range(1, 12), [4, 2, 9, 7, 1, 3]),
-    )
-    fixed, on_tensorflow = (
-        recipes.ignore_padding(model, side="left"),
-        keras.backend.backend() == "tensorflow",
-    )
-    if not on_tensorflow and how != "XLA":
+    if keras.backend.backend() != "tensorflow" and how != "XLA":
         pytest.skip("only TensorFlow traces at a free width")
+    model = model_of(many_kinds, (None,), dtype="int32")
+    rows = ids(range(1, 12), [4, 2, 9, 7, 1, 3])
+    fixed = recipes.ignore_padding(model, side="left")
     fixed.compile(jit_compile=how == "XLA")
     got = fixed.predict(recipes.batches(rows, 2, side="left"), verbose=0)
     assert judge.gap(list(got[:, None]), judge.alone(model, [rows])) < CLOSE
