@@ -79,7 +79,10 @@ def open_for(
 
 def _with_inner_ragged_inputs(model: Any, inputs: Inputs) -> Inputs:
     """A model around one from `ignore_padding` needs its ragged inputs as ragged tensors too."""
-    if not functional_of(model) or not any(isinstance(x, IgnorePadding) for x in sublayers(model)):
+    if not functional_of(model):
+        return inputs
+    inner = [layer.model for layer in sublayers(model) if isinstance(layer, IgnorePadding)]
+    if not any(x.ragged for each in inner for x in each.inputs):
         return inputs
     fields = {inputs.symbols.get(id(x)) for x in model.inputs if x.ragged}
     paddings = inputs.indexed.paddings
