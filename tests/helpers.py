@@ -1,3 +1,4 @@
+import functools
 from pathlib import Path
 
 import keras
@@ -11,6 +12,7 @@ NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
 PINNED = f"tensorflow=={tf.__version__}" in (ROOT / "requirements.txt").read_text()
 
 
+@functools.cache  # it is asked for each cell
 def downloads(notebook):
     """Whether it needs a pretrained model."""
     return "from pretrained import download" in notebook.read_text("utf-8")

@@ -21,6 +21,12 @@ def collect_garbage_seldom():
     gc.set_threshold(50_000)
 
 
+def call_alone(function, *arguments):
+    """Call it in a new process, and raise its error here."""
+    with CONTEXT.Pool(1, collect_garbage_seldom) as pool:
+        pool.apply_async(function, arguments).get(SECONDS)
+
+
 def _main(code, arguments, pipe, on_gpu):
     collect_garbage_seldom()
     sys.argv = ["-c", *map(str, arguments)]

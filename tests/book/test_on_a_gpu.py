@@ -10,7 +10,7 @@ import nbformat
 import numpy as np
 import pytest
 from helpers import NOTEBOOKS
-from processes import CONTEXT, SECONDS, collect_garbage_seldom
+from processes import call_alone
 from simulated_gpu import holds_cudnn, simulated_gpu
 from templates import notebook
 from tensorflow.python.saved_model import save as saving
@@ -63,8 +63,7 @@ def _simulating(folder, function, *arguments):
 
 
 def on_a_gpu(folder, function, *arguments):
-    with CONTEXT.Pool(1, collect_garbage_seldom) as pool:
-        pool.apply_async(_simulating, (folder, function, *arguments)).get(SECONDS)
+    call_alone(_simulating, folder, function, *arguments)
 
 
 def run_code(*sources):

@@ -18,7 +18,7 @@ import pytest
 import tensorflow as tf
 from helpers import NOTEBOOKS
 from PIL import Image
-from processes import CONTEXT, SECONDS
+from processes import call_alone
 
 from tools import recipe_docs
 
@@ -108,14 +108,9 @@ def accept_invitation(source, line, scratch):
     assert printed != printed_for_sample, "The recipe didn't read the reader's files."
 
 
-def alone(*arguments):
-    with CONTEXT.Pool(1) as pool:
-        pool.apply_async(accept_invitation, arguments).get(SECONDS)
-
-
 @pytest.mark.parametrize(("source", "line"), INVITING)
 def test_a_recipe_reads_the_readers_file_and_leaves_it_as_it_was(source, line, tmp_path):
-    alone(source, line, tmp_path)
+    call_alone(accept_invitation, source, line, tmp_path)
 
 
 @pytest.mark.parametrize(
@@ -149,4 +144,4 @@ print(pq.read_table(path))
 def test_a_recipe_that_harms_or_ignores_the_file_is_caught(old, new, complaint, tmp_path):
     source = SOUND.replace(old, new)
     with pytest.raises(AssertionError, match=complaint):
-        alone(source, *invitations(source), tmp_path)
+        call_alone(accept_invitation, source, *invitations(source), tmp_path)

@@ -20,7 +20,7 @@ import numpy as np
 import pytest
 import tensorflow as tf
 from helpers import NOTEBOOKS, ROOT
-from processes import CONTEXT, SECONDS, collect_garbage_seldom
+from processes import call_alone
 
 from tools import recipe_docs
 
@@ -121,14 +121,9 @@ def try_recipe(source, about, folder):
             raise AssertionError(f"With {name}, {data}: {error}") from error
 
 
-def alone(*arguments):
-    with CONTEXT.Pool(1, collect_garbage_seldom) as pool:
-        pool.apply_async(try_recipe, arguments).get(SECONDS)
-
-
 @pytest.mark.parametrize("cell", RECIPES)
 def test_a_recipe_runs_alone_and_on_other_data(cell, tmp_path):
-    alone("".join(cell["source"]), cell["metadata"]["recipe"], tmp_path)
+    call_alone(try_recipe, "".join(cell["source"]), cell["metadata"]["recipe"], tmp_path)
 
 
 SOUND = """
@@ -157,7 +152,7 @@ print(dataset)
 )
 def test_a_wrong_recipe_is_caught(old, new, complaint, tmp_path):
     with pytest.raises((AssertionError, ImportError), match=complaint):
-        alone(SOUND.replace(old, new), {}, tmp_path)
+        call_alone(try_recipe, SOUND.replace(old, new), {}, tmp_path)
 
 
 @pytest.mark.parametrize("pasted", [False, True], ids=["inferred", "pasted"])

@@ -5,13 +5,7 @@ import pytest
 import tensorflow as tf
 from helpers import epoch, rows_of
 
-from recipes import (
-    batches,
-    from_sequences,
-    packed_batches,
-    read_records,
-    write_records,
-)
+from recipes import batches, from_sequences, packed_batches, read_records, write_records
 
 pytestmark = pytest.mark.filterwarnings("ignore:drop_remainder leaves out")
 FEW_LONG = rows_of([3] * 96 + [50] * 4)
