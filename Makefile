@@ -23,6 +23,10 @@ ANY_VERSION = plan pipelines/test_fairness.py pipelines/test_refusals.py \
 
 export TF_CPP_MIN_LOG_LEVEL = 3
 export TF_ENABLE_ONEDNN_OPTS = 0
+# A lesson's first cell can download a model. Hugging Face's progress bars would be in its output.
+export HF_HUB_DISABLE_PROGRESS_BARS = 1
+export HF_HUB_VERBOSITY = error
+export PYTHONWARNINGS = ignore:IProgress not found
 # `test` installs without compiling, most of which would go on modules that nothing imports.
 unexport PYTHONDONTWRITEBYTECODE
 INSTALL = install --quiet --disable-pip-version-check $(PIP_OPTIONS)

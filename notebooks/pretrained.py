@@ -22,4 +22,4 @@ def download(model: str, files: list[str]) -> None:
                 "your network and run this cell again. Once downloaded, it works offline."
             ) from error
     size = sum(os.path.getsize(hf_hub_download(model, file)) for file in files)
-    print(f"{model} is ready: {size / 1e6:.0f} MB")
+    print(f"{model} is ready: {max(size / 1e6, 1):.0f} MB")

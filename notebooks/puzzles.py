@@ -2,12 +2,15 @@
 
 import copy
 import reprlib
+import sys
 from collections.abc import Callable
+from types import FrameType
 from typing import Any
 
 import keras
 import numpy as np
 import tensorflow as tf
+from diagrams import Strip, draw
 from exercises import expect, require
 
 import recipes
@@ -19,43 +22,60 @@ Batched = Callable[[Sequences], Any]  # from a list of sequences to one output f
 _LENGTHS = (3, 2, 5, 5, 4, 7, 2, 50)
 _random = np.random.default_rng(0)
 SENTENCES: Sequences = [_random.integers(1, 9, n).tolist() for n in _LENGTHS]
-PRICES: Sequences = [_random.uniform(0.5, 20, n).round(2).tolist() for n in _LENGTHS]
-READINGS: Sequences = [[1.5, 0.25, 0.0], [0.0, 0.0], [0.0, 0.5, 0.0, 2.25], *PRICES]
+_PRICES: Sequences = [_random.uniform(0.5, 20, n).round(2).tolist() for n in _LENGTHS]
+READINGS: Sequences = [[1.5, 0.25, 0.0], [0.0, 0.0], [0.0, 0.5, 0.0, 2.25], *_PRICES]
+# Real values that are lower than any limit or pad value that a fix could choose.
+PRICES: Sequences = [[0.05, 3.0], [1e-37], *_PRICES]
 SCORES: Sequences = [
     [-0.5],
-    [-310.0, -250.0],
-    [-900.0, -700.0, -800.0],
+    [-3e38, -2e38],
+    [-np.inf],
     [-4.0, 0.0, -2.0],
-    *([-price for price in prices] for prices in PRICES),
+    *([-price for price in prices] for prices in _PRICES),
     [-3.0] * 50 + [-2.0],
 ]
+_VERY_LOW_BIAS = -20_000.0
 
 
-def show_bug(broken: Batched, examples: Sequences, right: Batched | None = None) -> None:
-    """Print each example's output in a batch, beside its output alone or that of `right`."""
-    got, wanted = _outputs(broken, examples), _alone(right or broken, examples)
-    is_wrong = [
-        len(a) != len(b) or not np.allclose(a, b, atol=1e-3)
-        for a, b in zip(got, wanted, strict=True)
-    ]
-    print(f"{'example':22}{'in a batch':20}{'right' if right else 'alone'}")
-    for example, a, b, wrong in zip(examples, got, wanted, is_wrong, strict=True):
-        print(f"{example!s:22}{_text(a):20}{_text(b):16}{'<- differs' if wrong else ''}".rstrip())
-    assert any(is_wrong), "These examples show no bug."
+def show_bug(
+    broken: Batched, examples: Sequences, correct: Batched | None = None, side: str = "right"
+) -> None:
+    """Draw the shortest example whose output in a batch is not its output alone, or `correct`'s."""
+    got, wanted = _outputs(broken, examples), _alone(correct or broken, examples)
+    wrong = [i for i, output in enumerate(got) if any(_differences(output, wanted[i]))]
+    assert wrong, "These examples show no bug."
+    print(f"{len(wrong)} of {len(examples)} examples get a wrong output.")
+
+    i = min(wrong, key=lambda i: len(examples[i]))
+    missing = max(map(len, examples)) - len(examples[i])
+    ends = (0, missing) if side == "right" else (missing, 0)
+    is_padding = np.pad(np.zeros(len(examples[i]), bool), ends, constant_values=True)
+    draw(
+        f"The example {examples[i]}",
+        Strip("in the batch", np.pad(examples[i], ends), padding=is_padding),
+        Strip("its output", got[i], wrong=_differences(got[i], wanted[i])),
+        Strip("correct output", wanted[i]),
+        across="place",
+    )
 
 
-def grade(fixed: Batched, original: Batched, examples: Sequences) -> None:
+def grade(fixed: Batched, original: Batched, examples: Sequences, tolerance: float = 1e-4) -> None:
     """Check that `fixed` gives, alone and in batches, what `original` gives each example alone."""
     got, wanted = _alone(fixed, examples), _alone(original, examples)
-    for example, output, right in zip(examples, got, wanted, strict=True):
+    for example, output, correct in zip(examples, got, wanted, strict=True):
         hint = f"{reprlib.repr(example)} gets the wrong output even alone, with no padding."
-        expect(output, right, f"{hint} Is this still the same calculation?", tolerance=1e-4)
+        expect(output, correct, f"{hint} Is this still the same calculation?", tolerance)
 
     everything = list(range(len(examples)))
     for batch in (everything[:2], everything[2:-1], everything, everything[::-1]):
         for i, output in zip(batch, _outputs(fixed, [examples[i] for i in batch]), strict=True):
-            hint = f"{reprlib.repr(examples[i])} is right alone, but not in a batch."
-            expect(output, wanted[i], hint, tolerance=1e-4)
+            hint = f"{reprlib.repr(examples[i])} is correct alone, but not in a batch."
+            expect(output, wanted[i], hint, tolerance)
+
+    require(
+        _library_calls(fixed, examples * 2) == _library_calls(fixed, examples),
+        "The outputs are correct, but the examples run one at a time. Compute on the whole batch.",
+    )
 
 
 def grade_model(fixed: keras.Model, original: keras.Model, side: str = "right") -> None:
@@ -66,6 +86,12 @@ def grade_model(fixed: keras.Model, original: keras.Model, side: str = "right") 
     require(shapes[0] == shapes[1], "Keep each layer that has weights, at its size, and add none.")
     grade(*functions, SENTENCES)
 
+    # Real scores can be lower than a pad value such as -999. float32 then keeps fewer decimals.
+    for weight in (*fixed.weights, *original.weights):
+        if tuple(weight.shape) == (1,):
+            weight.assign([_VERY_LOW_BIAS])
+    grade(*functions, SENTENCES, tolerance=1e-2)
+
 
 def grade_loss(fixed: Callable[[Any], Any], original: Callable[[Any], Any]) -> None:
     """Check a function from batches of `(ids, tags, weights)` to the mean loss of a token."""
@@ -74,10 +100,10 @@ def grade_loss(fixed: Callable[[Any], Any], original: Callable[[Any], Any]) -> N
         sizes = (len(pairs), 3, 1)
         got = [fixed(recipes.batches(pairs, size, step_weights=True)) for size in sizes]
         alone = [original(recipes.batches([pair], 1, step_weights=True)) for pair in pairs]
-        right = np.average(alone, weights=[len(ids) for ids in sentences])
+        correct = np.average(alone, weights=[len(ids) for ids in sentences])
         for size, loss in zip(sizes, got, strict=True):
             hint = f"In batches of {size}, this isn't the mean over all the real tokens."
-            expect(loss, right, hint, tolerance=1e-4)
+            expect(loss, correct, hint, tolerance=1e-4)
 
 
 def set_test_weights(model: keras.Model) -> None:
@@ -143,5 +169,31 @@ def _alone(function: Batched, examples: Sequences) -> Sequences:
     return [_outputs(function, [example])[0] for example in examples]
 
 
-def _text(numbers: list[Any]) -> str:
-    return ", ".join(f"{round(number, 3):g}" for number in numbers)
+def _differences(got: list[Any], wanted: list[Any]) -> list[bool]:
+    return [
+        place >= len(wanted) or not np.isclose(number, wanted[place], atol=1e-3)
+        for place, number in enumerate(got)
+    ]
+
+
+def _library_calls(function: Batched, examples: Sequences) -> int:
+    """How often the notebook's own code calls a library, such as NumPy or TensorFlow."""
+    callees: list[str] = []
+
+    def record(frame: FrameType, event: str, builtin: Any) -> None:
+        if event == "call" and frame.f_back and _module(frame.f_back) == "__main__":
+            callees.append(_module(frame))
+        elif event == "c_call" and _module(frame) == "__main__":
+            callees.append(builtin.__module__ or type(builtin.__self__).__module__)
+
+    examples, earlier = [list(example) for example in examples], sys.getprofile()
+    sys.setprofile(record)
+    try:
+        function(examples)
+    finally:
+        sys.setprofile(earlier)
+    return sum(callee not in ("__main__", "builtins") for callee in callees)
+
+
+def _module(frame: FrameType) -> str:
+    return frame.f_globals.get("__name__", "")

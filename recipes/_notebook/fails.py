@@ -12,6 +12,7 @@ _WRAPPING = re.compile(
     r"|Error in user-defined function passed to \S+ transformation with iterator: \S+"
     r"|Got error code \w+ and message: \{|\} from running user-defined function.*"
     r"|Exception encountered when calling \S+|assertion failed: "
+    r"|<unknown>:0: error: loc\(.*\):|<unknown>:0: note: .*"
 )
 
 

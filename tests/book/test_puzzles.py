@@ -1,4 +1,4 @@
-"""Notebook 14's graders take any right fix, and no fix that throws the input away.
+"""Notebook 14's graders take any correct fix, and no fix that throws the input away.
 
 `test_notebooks.py` tries each puzzle's own solution and its `wrong` attempts. These are others.
 """
@@ -8,6 +8,7 @@ import io
 import re
 import warnings
 
+import matplotlib.pyplot as plt
 import nbformat
 import pytest
 import solving
@@ -18,7 +19,7 @@ PUZZLES = dict(enumerate(solving.exercises(NOTEBOOK), start=1))
 
 # Each attempt is a puzzle's number, and then pairs of old and new text in its broken code.
 PAD = 'keras.utils.pad_sequences(storms, padding="post")'
-BATCHES = "recipes.from_sequences(series).padded_batch(batch_size)"
+BATCH_OF_SERIES = "tf.ragged.constant(series).to_tensor()"
 LAST_TWO = "batch[:, -1], batch[:, -2]"
 JOINED = "tf.concat([batch, ends], axis=1)"
 ARGMAX = "tf.argmax(batch, axis=1)"
@@ -33,19 +34,18 @@ POOLED = "ops.sum(x * weights[:, :, None], axis=1)"
 HALF_MASK = 'self.pool(ops.cast(mask, "float32")[:, :, None])[:, :, 0] > 0'
 TOTAL = "tf.reduce_sum(tf.where(mask, errors, 0.0), axis=1)"
 
-RIGHT = [
+CORRECT = [
     (1, PAD, "recipes.pad(storms).numpy()"),
     (1, "batch.sum(axis=1)", "tf.reduce_sum(tf.ragged.constant(storms), axis=1)"),
     (1, 'padding="post"', "dtype=float"),
-    (2, BATCHES, '[keras.utils.pad_sequences(series, dtype="float32")]'),
-    (2, BATCHES, "[tf.ragged.constant(series)[:, -2:].to_tensor()]"),
+    (2, BATCH_OF_SERIES, 'recipes.pad(series, side="left")'),
+    (2, BATCH_OF_SERIES, "tf.ragged.constant(series)[:, -2:].to_tensor()"),
     (2, LAST_TWO, "np.array([[row[-1], row[-2]] for row in series]).T"),
     (3, JOINED, "recipes.pad([[*ids, end] for ids in sentences])"),
     (3, JOINED, "tf.concat([keras.utils.pad_sequences(sentences), ends], axis=1)"),
     (3, "return " + JOINED, "[s.append(end) for s in sentences]; return recipes.pad(sentences)"),
-    (4, ".to_tensor()", ".to_tensor(-1e9)"),
-    (4, ARGMAX, "[np.argmax(row) for row in scores]"),
-    (4, "argmax(batch,", "argmax(recipes.pad(scores, pad_value=batch.dtype.min),"),
+    (4, "(batch,", "(tf.where(tf.sequence_mask([len(s) for s in scores]), batch, -np.inf),"),
+    (4, "argmax(batch,", "argmax(recipes.pad(scores, pad_value=-np.inf),"),
     (5, RESIDUAL, 'layers.Add()([x, layers.Dense(4, activation="tanh")(x)])'),
     (5, SCORER, f"recipes.ignore_padding({SCORER})"),
     (5, ", mask_zero=True", "", AVERAGE, "layers.GlobalAveragePooling1D()(x, mask=ids > 0)"),
@@ -59,20 +59,23 @@ RIGHT = [
     (9, HALF_MASK, 'self.pool(ops.cast(~mask, "float32")[:, :, None])[:, :, 0] == 0'),
     (9, HALF_MASK, "ops.logical_and(mask[:, :-1:2], mask[:, 1::2])"),
     (10, TOTAL, "tf.reduce_sum(tf.square(tf.math.log(ragged) - level), axis=1)"),
-    (10, "ragged.to_tensor()", "tf.maximum(ragged.to_tensor(), 1e-7)"),
+    (10, "ragged.to_tensor()", "tf.where(mask, ragged.to_tensor(), 1.0)"),
     (10, "tf.math.log(ragged.to_tensor())", "tf.math.log(ragged).to_tensor()"),
 ]
 
 ALONE, BATCH, LAYERS = "even alone", "not in a batch", "Keep each layer"
+SINGLY = "one at a time"
 WRONG = [
     (1, "batch.sum(axis=1)", "np.zeros(len(storms))", ALONE),
     (1, 'padding="post"', "maxlen=32, dtype=float", ALONE),
     (1, "batch.sum(axis=1)", "batch.sum()", "one output for each"),
     (1, "return ", "", "returned None"),
+    (1, "batch.sum(axis=1)", "[np.array(storm).sum() for storm in storms]", SINGLY),
     (2, "latest + (latest - previous)", "0 * latest", ALONE),
-    (2, BATCHES, "[recipes.pad([row[: min(map(len, series))] for row in series])]", BATCH),
-    (2, BATCHES, 'recipes.batches(sorted(series, key=len), 32, side="left")', BATCH),
-    (2, "return forecasts", "return forecasts[:1]", "one output for each"),
+    (2, BATCH_OF_SERIES, "recipes.pad([row[: min(map(len, series))] for row in series])", BATCH),
+    (2, BATCH_OF_SERIES, 'recipes.pad(sorted(series, key=len), side="left")', BATCH),
+    (2, "latest + (latest - previous)", "latest[:1]", "one output for each"),
+    (2, BATCH_OF_SERIES, "tf.concat([x[:, -2:] for x in recipes.batches(series, 1)], 0)", SINGLY),
     (3, JOINED, "ends", ALONE),
     (3, JOINED, "batch", ALONE),
     (3, JOINED, "tf.concat([ends, batch], axis=1)", ALONE),
@@ -81,6 +84,11 @@ WRONG = [
     (4, ARGMAX, "tf.argmin(batch, axis=1)", ALONE),
     (4, ARGMAX, f"np.minimum({ARGMAX}, [len(row) - 1 for row in scores])", BATCH),
     (4, ARGMAX, "tf.argmax(tf.where(batch == 0, -np.inf, batch), axis=1)", ALONE),
+    (4, ".to_tensor()", ".to_tensor(-999.0)", BATCH),
+    (4, ".to_tensor()", ".to_tensor(-1e9)", BATCH),
+    (4, ".to_tensor()", ".to_tensor(tf.float32.min)", BATCH),
+    (4, ARGMAX, "[np.argmax(row) for row in scores]", SINGLY),
+    (4, ARGMAX, "[tf.argmax(x, 1)[0] for x in recipes.batches(scores, 1)]", SINGLY),
     (5, RESIDUAL, "x", LAYERS),
     (5, RESIDUAL, RESIDUAL.removeprefix("x + "), ALONE),
     (5, AVERAGE, f"0 * {AVERAGE}", ALONE),
@@ -93,12 +101,17 @@ WRONG = [
     (7, "np.sum(losses * weights) / np.sum(weights)", "np.mean(losses * weights)", "of 8"),
     (8, POOLED, f"0 * {POOLED}", ALONE),
     (8, WEIGHTS, "ops.softmax(ops.where(mask, 0 * scores, -1e9), axis=1)", ALONE),
+    (8, WEIGHTS, "ops.softmax(ops.where(mask, scores, -999.0), axis=1)", BATCH),
     (9, HALF_MASK, "None", BATCH),
     (9, HALF_MASK, "mask[:, :-1:2]", BATCH),
     (9, "self.pool(x)", "x[:, :1]", HALF_MASK, "mask[:, :1]", ALONE),
     (10, TOTAL, "tf.zeros(len(prices))", ALONE),
     (10, TOTAL, f"{TOTAL}.numpy()", ALONE),
     (10, "ragged.to_tensor()", "ragged.to_tensor() + 1", ALONE),
+    (10, "ragged.to_tensor()", "tf.maximum(ragged.to_tensor(), 0.1)", ALONE),
+    (10, "ragged.to_tensor()", "tf.maximum(ragged.to_tensor(), 1e-20)", ALONE),
+    (10, "ragged.to_tensor()", "ragged.to_tensor() + 1e-7", ALONE),
+    (10, TOTAL, "[tf.reduce_sum((tf.math.log(row) - level) ** 2) for row in prices]", SINGLY),
     (10, "to_tensor()", "to_tensor(1.0)", "tf.where(mask, errors, 0.0)", "errors", BATCH),
 ]
 
@@ -117,12 +130,13 @@ def run(source, names):
 
 @pytest.fixture(scope="module")
 def names():
-    """What the notebook defines, once all its cells but the picture have run."""
+    """What the notebook defines, once all its cells have run."""
     names = {"__name__": "__main__"}
     with pytest.MonkeyPatch.context() as patch:
         patch.syspath_prepend(ROOT / "notebooks")
+        patch.setattr(plt, "show", plt.close)
         for cell in NOTEBOOK.cells:
-            if cell.cell_type == "code" and "alt" not in cell.metadata:
+            if cell.cell_type == "code":
                 run(cell.source, names)
     return names
 
@@ -141,8 +155,8 @@ def verdict(names, number, *edits):
 
 
 @pytest.mark.more
-@each(RIGHT)
-def test_another_right_fix_is_accepted(attempt, names):
+@each(CORRECT)
+def test_another_correct_fix_is_accepted(attempt, names):
     assert verdict(names, *attempt) == "Correct.\n"
 
 
