@@ -9,6 +9,8 @@ from recipes._sources import datasets
 
 ROOT = Path(__file__).parent.parent
 NOTEBOOKS = sorted(ROOT.glob("notebooks/*.ipynb"))
+TEMPLATES = [path for path in NOTEBOOKS if path.name.startswith("6")]
+LESSONS = [path for path in NOTEBOOKS[1:] if path not in TEMPLATES]  # the first is a tour
 PINNED = f"tensorflow=={tf.__version__}" in (ROOT / "requirements.txt").read_text()
 
 

@@ -7,7 +7,15 @@ from typing import Any
 
 ROOT = Path(__file__).parent.parent
 # By the first digit of a notebook's number.
-PARTS = ["Loading", "Right results", "Speed", "Text models", "Other data", "Production"]
+PARTS = [
+    "Loading",
+    "Right results",
+    "Speed",
+    "Text models",
+    "Other data",
+    "Production",
+    "Templates",
+]
 
 Cell = dict[str, Any]
 

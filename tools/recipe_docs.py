@@ -34,6 +34,8 @@ def page() -> str:
     index, sections = [INTRODUCTION], []
     for part, notebooks in parts().items():
         found = recipes_in(notebooks)
+        if not found:
+            continue
         titles = [cell["metadata"]["recipe"]["title"] for _, cell in found]
         index += [f"**{part}**", "\n".join(f"- [{title}](#{slug(title)})" for title in titles)]
         sections += [f"## {part}", *(section(*recipe) for recipe in found)]

@@ -23,6 +23,9 @@ if __name__ == "__main__":
     # As in the tests. A lesson's short answer imports Keras before any cell could set these.
     os.environ.setdefault("TF_CPP_MIN_LOG_LEVEL", "3")
     os.environ.setdefault("TF_ENABLE_ONEDNN_OPTS", "0")
+    os.environ.setdefault("HF_HUB_DISABLE_PROGRESS_BARS", "1")
+    os.environ.setdefault("HF_HUB_VERBOSITY", "error")
+    os.environ.setdefault("PYTHONWARNINGS", "ignore:IProgress not found")
     for path in [Path(name) for name in sys.argv[1:]] or sorted(ROOT.glob("notebooks/*.ipynb")):
         print(path.name, flush=True)
         refresh(path)

@@ -1,4 +1,4 @@
-"""Hold each number that varies to a bound of its own.
+"""Hold what the notebooks print to what their text says, with a bound for each number that varies.
 
 nbval doesn't compare the output of a cell tagged `nbval-ignore-output`. So `varying/<notebook>.txt`
 has what each such cell must print, in the cells' order, with a line of `---` between two cells:
@@ -6,18 +6,28 @@ has what each such cell must print, in the cells' order, with a line of `---` be
     Test accuracy: {85..93}%. Baseline: 49.9%. Predicted: {text}
 
 `{85..93}` is a number in that range, with its ends. `{text}` is any text that has no digit. All the
-rest must be printed as it stands, apart from spaces and line breaks. Both the saved outputs and
-those of nbval's run are held to it.
+rest must be printed as it stands, apart from spaces and line breaks.
+
+`claims.toml` has, in the same notation, the other outputs that a lesson's text relies on. nbval
+would accept any new value of those once it was saved.
+
+The saved outputs are held to both files, and so is papermill's run with another seed.
 """
 
 import re
+import tomllib
 from pathlib import Path
 
+import nbformat
+
 FOLDER = Path(__file__).parent / "varying"
+CLAIMS = tomllib.loads((Path(__file__).parent / "claims.toml").read_text("utf-8"))
 TAG = "nbval-ignore-output"
 NUMBER = r"\d+(?:,\d{3})*(?:\.\d+)?(?:e[-+]\d+)?"
 RANGE = r"\{(-?[\d.]+?)\.\.(-?[\d.]+)\}"
 TOKEN = re.compile(rf"{RANGE}|\{{text\}}|{NUMBER}|\w+|\S")
+# The text of a picture that doesn't describe itself, as those from `diagrams.py` do.
+NO_DESCRIPTION = ("<Figure size", "<IPython.core.display.Image")
 
 
 def varies(cell):
@@ -32,15 +42,12 @@ def expected_by_cell(path, notebook):
 
 
 def printed_in(outputs):
-    """The text of a cell's outputs, apart from its pictures."""
-    return "\n".join(
-        output.get("text") or output["data"]["text/plain"]
-        for output in outputs
-        if "image/png" not in output.get("data", {})
-    )
+    texts = [output.get("text") or output["data"]["text/plain"] for output in outputs]
+    return "\n".join(text for text in texts if not text.startswith(NO_DESCRIPTION))
 
 
-def check(printed, expected):
+def check(printed, expected, *, whole=True):
+    """`expected` is all that was printed or, without `whole`, a part of it."""
     pattern, ranges = "", []
     for token in TOKEN.finditer(expected):
         if token[1]:
@@ -48,9 +55,21 @@ def check(printed, expected):
             ranges.append((float(token[1]), float(token[2])))
         else:
             pattern += r"\D*" if token[0] == "{text}" else " " + re.escape(token[0])
-    found = re.fullmatch(pattern, "".join(f" {token[0]}" for token in TOKEN.finditer(printed)))
-    both = f"It printed:\n{printed}\n\nand {FOLDER.name}/ expects:\n{expected}"
+    tokens = "".join(f" {token[0]}" for token in TOKEN.finditer(printed))
+    found = re.fullmatch(pattern, tokens) if whole else re.search(rf"{pattern}(?!\S)", tokens)
+    both = f"Expected:\n{expected}\n\nIt printed:\n{printed}"
     assert found, f"The text differs. {both}"
     for number, (low, high) in zip(found.groups(), ranges, strict=True):
         value = float(re.sub("[ ,]", "", number))
         assert low <= value <= high, f"{value:g} is outside {low:g}..{high:g}. {both}"
+
+
+def check_notebook(path, ran=None):
+    """Check the saved outputs, or those of `ran`."""
+    saved = nbformat.read(path, 4)
+    ids = {cell.id for cell in saved.cells if cell.cell_type == "code"}
+    printed = {cell.id: printed_in(cell.outputs) for cell in (ran or saved).cells if cell.id in ids}
+    for cell_id, expected in expected_by_cell(path, saved).items():
+        check(printed[cell_id], expected)
+    for claim in CLAIMS.get(path.stem, []):
+        check("\n".join(printed.values()), claim, whole=False)

@@ -22,20 +22,20 @@ def cell(number, text):
 def run(number, data, wanted, tmp_path):
     """Run all of it with papermill, changing only its data cell. Return the value of `wanted`."""
     result, copy = tmp_path / "result.pickle", nbformat.read(notebook(number), 4)
-    save = f"import pickle\nPath({str(result)!r}).write_bytes(pickle.dumps({wanted}))"
+    save = f"import pathlib, pickle\npathlib.Path({str(result)!r}).write_bytes(pickle.dumps({wanted}))"
     copy.cells.append(nbformat.v4.new_code_cell(save))
     nbformat.write(copy, tmp_path / "copy.ipynb")
-    execute(tmp_path / "copy.ipynb", None, {"full_run": False} | data, notebook(number).parent)
+    execute(tmp_path / "copy.ipynb", None, data, notebook(number).parent)
     return pickle.loads(result.read_bytes())
 
 
 def run_cells(number, data, *texts):
     """Run only the imports and the cells that hold `texts`, in this process. Return their names."""
-    imports = cell(number, "TF_CPP_MIN_LOG_LEVEL").splitlines()
+    imports = cell(number, "set_random_seed").splitlines()
     names = {}
     exec("\n".join(line for line in imports if line.startswith(("import", "from"))), names)
     exec(cell(number, "seed = 0"), names)
-    names.update(data, full_run=False)
+    names.update(data)
     for text in texts:
         exec(cell(number, text), names)
     return names

@@ -1,10 +1,12 @@
-"""The check of the outputs that nbval doesn't compare."""
+"""The check of the outputs that vary, and of those that a lesson's text relies on."""
 
 import re
 
 import bounds
+import nbformat
 import pytest
-from helpers import NOTEBOOKS
+from helpers import LESSONS, NOTEBOOKS
+from templates import notebook
 
 EXPECTED = "Top 5: {80..95}% of 1,000, {0..0.001} apart.\nSaid: {text}, {-2..2}"
 PRINTED = "Top 5:  88.5% of 1,000, 2e-07 apart. Said: R AE G D, -1.5"
@@ -29,6 +31,30 @@ def test_numbers_in_their_ranges_pass():
 def test_any_other_output_fails(old, new, complaint):
     with pytest.raises(AssertionError, match=re.escape(complaint)):
         bounds.check(PRINTED.replace(old, new), EXPECTED)
+
+
+@pytest.mark.parametrize("claim", ["88.5%", "of 1,000, {0..1} apart", "-1.5"])
+def test_a_claim_is_found_inside_the_outputs(claim):
+    bounds.check(PRINTED, claim, whole=False)
+
+
+@pytest.mark.parametrize("claim", ["8.5%", "Top 5: 88", "Top 5: {90..95}%"])
+def test_a_claim_needs_its_whole_numbers(claim):
+    with pytest.raises(AssertionError):
+        bounds.check(PRINTED, claim, whole=False)
+
+
+@pytest.mark.parametrize("source", ["train(classifier", "train(listener", "tagger.evaluate"])
+def test_a_model_that_learned_nothing_is_caught(source):
+    ran = nbformat.read(notebook(7), 4)
+    (cell,) = [cell for cell in ran.cells if source in cell.source]
+    cell.outputs[0].text = re.sub(r"[\d.]+% correct", "50% correct", cell.outputs[0].text)
+    with pytest.raises(AssertionError, match="50 is outside"):
+        bounds.check_notebook(notebook(7), ran)
+
+
+def test_each_lesson_has_claims():
+    assert [name for name, claims in bounds.CLAIMS.items() if claims] == [p.stem for p in LESSONS]
 
 
 def test_each_file_has_a_notebook():

@@ -7,6 +7,7 @@ import shutil
 import subprocess
 import sys
 import typing
+from collections import Counter
 
 import nbformat
 import pytest
@@ -54,9 +55,18 @@ def test_links_lead_somewhere(page):
         assert not anchor or anchor in anchors(target), link
 
 
-@pytest.mark.parametrize("index", [ROOT / "README.md", NOTEBOOKS[0]], ids=lambda page: page.name)
-def test_the_symptom_tables_list_every_notebook(index):
-    assert [path.name for path in NOTEBOOKS[1:] if f"{path.name}) |" not in prose(index)] == []
+def test_a_linked_heading_is_in_one_notebook():
+    """In JupyterLab, a link does nothing while another open notebook has the same anchor."""
+    notebooks_with = Counter(anchor for path in NOTEBOOKS for anchor in anchors(path))
+    for page in PAGES:
+        own = "?" if page in NOTEBOOKS else ""
+        for anchor in re.findall(rf"\]\((?:\S+\.ipynb){own}#([^)]+)\)", prose(page)):
+            assert notebooks_with[anchor] == 1, f"{page.name}: {anchor}"
+
+
+def test_the_symptom_tables_list_every_notebook():
+    readme = prose(ROOT / "README.md")
+    assert [path.name for path in NOTEBOOKS if f"{path.name}) |" not in readme] == []
 
 
 def test_the_api_page_is_current_and_whole():

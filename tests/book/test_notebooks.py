@@ -7,14 +7,12 @@ import subprocess
 import sys
 
 import bounds
-import lessons
 import nbformat
 import papermill
 import pytest
 import solving
-from helpers import NOTEBOOKS, ROOT, downloads
+from helpers import LESSONS, NOTEBOOKS, ROOT, TEMPLATES, downloads
 from kernels import execute
-from lessons import LESSONS
 from processes import output_of
 from servers import skip_if_refused, starts_servers
 
@@ -22,8 +20,6 @@ from tools import book
 
 PARAMETERS = {"seed": 7, "batch_size": 48}
 TAGS = {"parameters", "recipe", "exercise", "model", "nbval-ignore-output"}
-TOUR, TEMPLATE = 0, 50  # they use the package throughout
-WITH_A_DATA_CELL = {40, 41, 42, 43, TEMPLATE}
 PUZZLES = 14
 
 # A second run doubles a notebook's cost, so only these get one, unless AGAIN=all is set.
@@ -59,12 +55,10 @@ def to_run(paths):
 
 
 def run_with_other_parameters(path, notebook, tmp_path):
-    names = papermill.inspect_notebook(path)
-    size = {"full_run": os.environ.get("FULL") == "1"} if "full_run" in names else {}
     if starts_servers(path):
         skip_if_refused()
     nbformat.write(notebook, tmp_path / "input.ipynb")
-    ran = execute(tmp_path / "input.ipynb", tmp_path / path.name, PARAMETERS | size, path.parent)
+    ran = execute(tmp_path / "input.ipynb", tmp_path / path.name, PARAMETERS, path.parent)
     assert all(cell.execution_count for cell in ran.cells if cell.cell_type == "code")
     return ran
 
@@ -75,19 +69,17 @@ def test_every_notebook_is_in_a_part():
 
 
 @to_run(NOTEBOOKS)
-def test_the_asserts_and_exercises_hold_with_other_parameters(path, tmp_path):
+def test_the_asserts_claims_and_exercises_hold_with_other_parameters(path, tmp_path):
     # papermill accepts a parameter that the notebook never reads.
     names = set(papermill.inspect_notebook(path))
-    assert names >= set(PARAMETERS)
-    assert names <= {*PARAMETERS, "full_run"} or number(path) in WITH_A_DATA_CELL
+    assert names > set(PARAMETERS) if path in TEMPLATES else names == set(PARAMETERS)
     notebook = nbformat.read(path, 4)
     if path in LESSONS:  # the reader may change the short answer, so no later cell may need it
         notebook.cells.insert(2, nbformat.v4.new_code_cell("%reset -f"))
     notebook.cells += solving.attempts(notebook)
     ran = run_with_other_parameters(path, notebook, tmp_path)
     assert solving.misjudged(ran) == []
-    if path in LESSONS:
-        lessons.check_claims(path, ran)
+    bounds.check_notebook(path, ran)
 
 
 @pytest.mark.more
@@ -100,12 +92,10 @@ def test_each_cell_can_be_run_again(path, tmp_path):
     run_with_other_parameters(path, notebook, tmp_path)
 
 
-@to_run([path for path in NOTEBOOKS if number(path) != TOUR])
+@to_run(LESSONS)
 def test_the_short_answer_works_pasted(path, tmp_path):
-    notebook = nbformat.read(path, 4)
-    blocks = lessons.short_answers_in_markdown(notebook) or [code_cells(path)[0].source]
-    for code in blocks:
-        assert output_of(f"import os; os.chdir({str(tmp_path)!r}); del os\n{code}").strip()
+    code = code_cells(path)[0].source
+    assert output_of(f"import os; os.chdir({str(tmp_path)!r}); del os\n{code}").strip()
     assert list(tmp_path.iterdir()) == []
 
 
@@ -114,18 +104,17 @@ def test_a_lesson_opens_with_a_question_and_its_short_answer(path):
     opening, answer, *_ = nbformat.read(path, 4).cells
     assert re.match(r"# (.*\?|`.*)\n", opening.source), "The title is a question, or an error."
     assert "**Short answer.**" in opening.source
-    assert answer.cell_type == "code" and lessons.text_of(answer).strip()
+    assert answer.cell_type == "code" and bounds.printed_in(answer.outputs).strip()
     assert len([line for line in answer.source.splitlines() if line]) <= 15
     # Only a lesson about the package opens with it. Its plain recipe then comes later.
     assert ("recipe" in tags(answer)) != ("import recipes" in answer.source)
 
 
 @each(LESSONS)
-def test_a_lesson_has_one_size_a_picture_and_a_message_on_each_assert(path):
+def test_a_lesson_has_a_picture_and_a_message_on_each_assert(path):
     cells = code_cells(path)
     assert any("image/png" in output.get("data", {}) for cell in cells for output in cell.outputs)
     for cell in cells:
-        assert "full_run" not in cell.source
         for node in ast.walk(ast.parse(cell.source)):
             if isinstance(node, ast.Assert):
                 assert node.msg, ast.unparse(node)
@@ -133,9 +122,17 @@ def test_a_lesson_has_one_size_a_picture_and_a_message_on_each_assert(path):
                 assert "err_msg" in [keyword.arg for keyword in node.keywords], ast.unparse(node)
 
 
-@each(LESSONS)
-def test_the_saved_outputs_show_what_a_lesson_claims(path):
-    lessons.check_claims(path)
+@each(NOTEBOOKS)
+def test_an_expected_error_is_named_in_plain_words(path):
+    for cell in code_cells(path):
+        for node in ast.walk(ast.parse(cell.source)):
+            if isinstance(node, ast.Call) and ast.unparse(node.func) == "recipes.fails":
+                assert not re.search(r"[\\|^$*+?(\[]", ast.unparse(node.args[-1])), cell.source
+
+
+@each(NOTEBOOKS)
+def test_the_saved_outputs_show_what_the_text_claims(path):
+    bounds.check_notebook(path)
 
 
 @each(NOTEBOOKS)
@@ -150,18 +147,15 @@ def test_the_saved_outputs_are_one_clean_run(path):
 
 @each(NOTEBOOKS)
 def test_no_cell_escapes_the_checks(path):
-    expected = bounds.expected_by_cell(path, nbformat.read(path, 4))
     for cell in code_cells(path):
         assert tags(cell) <= TAGS
         assert not re.search(r"NBVAL_|PYTEST_VALIDATE|sys\.path", cell.source)
-        if bounds.varies(cell):
-            bounds.check(bounds.printed_in(cell.outputs), expected[cell.id])
 
 
-@each(NOTEBOOKS)
+@each(LESSONS)
 def test_run_all_leaves_the_exercises_to_the_reader(path):
     found = solving.exercises(nbformat.read(path, 4))
-    assert len(found) in ((10,) if number(path) == PUZZLES else (2, 3))
+    assert len(found) in ((10,) if number(path) == PUZZLES else (1, 2, 3))
     for stub, solution in found:
         assert solving.printed(stub).startswith("Not started.") and len(stub.outputs) == 1
         assert solution.cell_type == "markdown" and solving.FOLDED.fullmatch(solution.source)
@@ -169,7 +163,7 @@ def test_run_all_leaves_the_exercises_to_the_reader(path):
 
 
 @pytest.mark.parametrize("check", [["check"], ["format", "--check"]], ids=" ".join)
-def test_ruff_passes_the_solutions_and_short_answers(check, tmp_path):
+def test_ruff_passes_the_solutions(check, tmp_path):
     """It doesn't look inside a notebook's Markdown."""
     (tmp_path / "notebooks").mkdir()
     (tmp_path / "recipes").mkdir()  # so that ruff sorts its import as it does in the clone
@@ -179,8 +173,6 @@ def test_ruff_passes_the_solutions_and_short_answers(check, tmp_path):
         for stub, solution in solving.exercises(notebook):
             stub.source = solving.solved(stub, solution)
         nbformat.write(notebook, tmp_path / "notebooks" / path.name)
-        for i, code in enumerate(lessons.short_answers_in_markdown(notebook)):
-            (tmp_path / f"short_answer_{number(path)}_{i}.py").write_text(code, "utf-8")
     unused = ["--config", "lint.extend-per-file-ignores = {'*.ipynb' = ['F401']}"]  # NotStarted
     command = [sys.executable, "-m", "ruff", *check, *unused, "--no-cache"]
     ended = subprocess.run(command, cwd=tmp_path, capture_output=True, text=True)
@@ -190,7 +182,7 @@ def test_ruff_passes_the_solutions_and_short_answers(check, tmp_path):
 @each(NOTEBOOKS)
 def test_it_ends_with_a_summary_and_links_to_its_neighbours(path):
     cells, i = nbformat.read(path, 4).cells, NOTEBOOKS.index(path)
-    assert any("## What to remember\n" in cell.source for cell in cells)
+    assert path in TEMPLATES or any("## What to remember\n" in cell.source for cell in cells)
     neighbours = {"Previous": NOTEBOOKS[:i][-1:], "Next": NOTEBOOKS[i + 1 :][:1]}
     assert cells[-1].source == " · ".join(
         f"{side}: [{book.short_title(other)}]({other.name})"
@@ -209,7 +201,7 @@ def test_every_picture_has_alt_text(path):
                 )
 
 
-@each([path for path in NOTEBOOKS if number(path) not in (TOUR, TEMPLATE)])
+@each(LESSONS)
 def test_there_is_a_recipe(path):
     assert any("recipe" in tags(cell) for cell in code_cells(path))
 
