@@ -24,7 +24,9 @@ INTRODUCTION = """\
 # Errors
 
 Find your error message below, or give it to `recipes.explain`. Your shapes, dtypes and names will
-differ. Each fix runs as it is, on stand-ins: replace those with your own data and model.
+differ. Each fix is a few lines to paste. Its comments say what it replaces, and which of your
+variables it reads. With no message to look for, start from
+[the shape of your data](../notebooks/08_shapes_of_data.ipynb).
 """
 ENDING = """\
 ## How often it is right

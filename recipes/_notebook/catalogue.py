@@ -9,10 +9,12 @@ The first entry that matches wins, so specific ones go first. An entry has:
               message or its traceback. One that starts with ! must not be found.
     messages  The wording that `provoke` gives with the pinned versions, for docs/errors.md.
     other     Wording from other versions, a GPU or a server, which the patterns must also match.
-    fix       Code. It may use the names in errors/stand_ins.toml, and those defined in `given`.
-              It casts nothing and cuts nothing, and takes dtypes and sizes from those names.
+    fix       The lines to paste, in plain TensorFlow where that is as short. They may read the
+              names in errors/names.toml, and assign none of those that they read. They cast
+              nothing and cut nothing, and take dtypes and sizes from those names.
     pads      True if the fix returns padding. A comment then says that it must be masked.
     replaces  What the fix takes the place of.
+    given     For the tests: the reader's variables that tests/notebook/stand_ins.toml lacks.
     provoke   Snippets that each raise the error. tests/notebook/provoking.py has their names.
     check     An expression that compares the fix's result with the data, whatever that is.
               tests/notebook/test_fixes.py has its names, and the kinds of data that it runs on.
@@ -32,9 +34,7 @@ Entry = dict[str, Any]
 
 _FOLDER = importlib.resources.files(__package__) / "errors"
 _LONGEST_REPEAT = 200
-_PADDING_NOTE = """
-# Mask the padding, or a mean, a maximum or a softmax will count it. If 0 is a real value, make the
-# mask from the lengths. Never pad a set of labels: that adds class 0."""
+_PADDING_NOTE = "\n# Mask the padding, or a mean, a maximum or a softmax will count it."
 
 
 @functools.cache
@@ -62,25 +62,22 @@ def bounded(pattern: str) -> re.Pattern[str]:
 
 
 def whole_fix(entry: Entry) -> str:
-    """The fix as a program that runs alone: its imports, stand-ins for the data, the change."""
-    names = _read("stand_ins.toml")
-    given = entry.get("given", "")
-    note = _PADDING_NOTE if entry.get("pads") else ""
-    change = f"# In place of {entry['replaces'].replace('`', '')}:\n{entry['fix']}\n{note}"
-    for name, code in reversed(names["stand-ins"].items()):
-        if name in _undefined(f"{given}\n{change}"):
-            given = f"{code}\n{given}".strip()
-    needed = _undefined(f"{given}\n{change}")
+    """The fix with its imports, and a comment on each of the reader's variables that it reads."""
+    names, needed = _read("names.toml"), undefined(entry["fix"])
     imports = "\n".join(line for name, line in names["imports"].items() if name in needed)
-    given = given and f"# Stand-ins, so that this runs as it is. Use your own.\n{given}"
-    return "\n\n".join(filter(None, [imports, given, change])).strip()
+    yours = [f"# {name}: {meaning}" for name, meaning in names["yours"].items() if name in needed]
+    change = "\n".join(
+        [*yours, f"# In place of {entry['replaces'].replace('`', '')}:", entry["fix"]]
+    )
+    note = _PADDING_NOTE if entry.get("pads") else ""
+    return f"{imports}\n\n{change}{note}".strip()
 
 
 def _read(name: str) -> dict[str, Any]:
     return tomllib.loads((_FOLDER / name).read_text("utf-8"))
 
 
-def _undefined(code: str) -> set[str]:
+def undefined(code: str) -> set[str]:
     """The global names that the code reads and never defines."""
     tables = [symtable.symtable(code, "fix", "exec")]
     defined = {name.get_name() for name in tables[0].get_symbols() if name.is_local()}

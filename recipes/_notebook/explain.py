@@ -26,7 +26,8 @@ class Diagnosis:
     Attributes:
         title: What went wrong, in a line.
         cause: Why. Where the message has several causes, a list says how to tell them apart.
-        fix: Code that runs as it is, on stand-ins for your data, and says what it replaces.
+        fix: The lines to paste. Their comments say what they replace, and which of your variables
+            they read.
         notebook: The file in the cookbook's `notebooks` folder that teaches this.
     """
 

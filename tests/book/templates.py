@@ -22,7 +22,9 @@ def cell(number, text):
 def run(number, data, wanted, tmp_path):
     """Run all of it with papermill, changing only its data cell. Return the value of `wanted`."""
     result, copy = tmp_path / "result.pickle", nbformat.read(notebook(number), 4)
-    save = f"import pathlib, pickle\npathlib.Path({str(result)!r}).write_bytes(pickle.dumps({wanted}))"
+    save = (
+        f"import pathlib, pickle\npathlib.Path({str(result)!r}).write_bytes(pickle.dumps({wanted}))"
+    )
     copy.cells.append(nbformat.v4.new_code_cell(save))
     nbformat.write(copy, tmp_path / "copy.ipynb")
     execute(tmp_path / "copy.ipynb", None, data, notebook(number).parent)

@@ -1,15 +1,19 @@
 """Every fix that `explain` gives, pasted as it is, and then under other kinds of data.
 
-`paste` runs the program that the reader sees, with its stand-ins swapped for a `Reader`'s. The
-entry's `check` then compares the result with that data, or with each example alone.
+`paste` runs the lines that the reader sees, after stand-ins for the reader's variables, or with a
+`Reader`'s. The entry's `check` then compares the result with that data, or with each example alone.
 """
 
 import ast
+import builtins
 import copy
 import dataclasses
 import re
+import symtable
 import tempfile
+import tomllib
 from collections.abc import Callable
+from pathlib import Path
 
 import keras
 import numpy as np
@@ -18,11 +22,20 @@ import tensorflow as tf
 from keras import layers
 
 import recipes
-from recipes._notebook.catalogue import catalogue, whole_fix
+from recipes._notebook.catalogue import catalogue, undefined, whole_fix
 
 from .provoking import traced
 
 pytestmark = pytest.mark.filterwarnings("ignore")
+STAND_INS = tomllib.loads(Path(__file__).with_name("stand_ins.toml").read_text("utf-8"))
+MODULES = {
+    "tempfile": tempfile,
+    "keras": keras,
+    "np": np,
+    "recipes": recipes,
+    "tf": tf,
+    "layers": layers,
+}
 
 
 @dataclasses.dataclass
@@ -244,13 +257,6 @@ def with_mask(rows, side="right"):
     }
 
 
-def keeps_sets(multi_hot, sets):
-    sets = [np.ravel(each).tolist() for each in sets]
-    classes = sorted({type(sets[0][0])()}.union(*sets))  # with the pad value among them
-    found = [set(np.compress(row, classes)) for row in multi_hot(sets, classes)]
-    return found == list(map(set, sets))
-
-
 def alone(model, rows):
     batches = [tf.constant(array(row))[None] for row in rows]
     if len(getattr(model, "input_shape", ())) > batches[0].ndim:
@@ -316,7 +322,7 @@ def in_lite(function, *inputs):
     return run_lite(converter.convert(), *inputs)
 
 
-CHECKS = [array, joined, same, close, widened, padded, unpadded, with_mask, keeps_sets, alone]
+CHECKS = [array, joined, same, close, widened, padded, unpadded, with_mask, alone]
 CHECKS += [logged, loss_alone, loss_per_token, ctc_alone, narrow, run_lite, in_lite, traced]
 CHECKS += [f1_per_token]
 
@@ -329,15 +335,12 @@ def paste(tmp_path, monkeypatch):
 
     def run(entry, reader=None, **swaps):
         """Whether the entry's check holds after its fix, with the reader's data."""
-
-        # A stand-in that only the check reads is added by naming it in `given`.
-        needed = re.findall(r"\b(?:rows|vectors|operation)\b", entry["check"])
-        program = whole_fix(entry | {"given": "\n".join([entry.get("given", ""), *needed])})
+        program = f"{stand_ins_for(entry)}\n{whole_fix(entry)}"
         script = tmp_path / f"fix_{len(list(tmp_path.iterdir()))}.py"
         script.write_text(program, "utf-8")  # so that AutoGraph finds the source
-        start = program[: program.index("# In place of ")].count("\n")
+        start = stand_ins_for(entry).count("\n") + 1
         swapped = {*swaps, *(dir(reader) if reader else [])}
-        names, data = {}, {}
+        names, data = dict(MODULES), {}
         for statement in ast.parse(program).body:
             is_stand_in = statement.lineno <= start
             if is_stand_in and (name := defined_by(statement)) in swapped:
@@ -348,12 +351,21 @@ def paste(tmp_path, monkeypatch):
                 data = {k: copy.deepcopy(v) for k, v in names.items() if k in DATA}
         assert not reader or swapped & set(names), "this entry reads none of the reader's data"
         checks = {function.__name__: function for function in CHECKS}
-        return eval(entry["check"], names | data | checks | {"np": np, "tf": tf, "keras": keras})
+        return eval(entry["check"], names | data | checks)
 
     return run
 
 
 DATA = {"rows", "labels", "tags", "vectors", "spectrograms", "images", "transcripts"}
+
+
+def stand_ins_for(entry):
+    """Code that defines what the fix and its check read."""
+    given = entry.get("given", "")
+    for name, code in reversed(STAND_INS.items()):
+        if name in undefined(f"{given}\n{entry['fix']}\n({entry['check']})"):
+            given = f"{code}\n{given}".strip()
+    return given
 
 
 def defined_by(statement):
@@ -378,6 +390,18 @@ def test_a_fix_works_as_it_is_shown(key, paste):
     ), "say that the result holds padding"
 
 
+@pytest.mark.parametrize("key", catalogue())
+def test_a_fix_names_what_it_reads_and_replaces_none_of_it(key):
+    entry = catalogue()[key]
+    fix = whole_fix(entry)
+    described = set(re.findall(r"^# (\w+): ", fix, re.M))
+    assert undefined(fix) - set(dir(builtins)) == described
+    readers = {defined_by(statement) for statement in ast.parse(stand_ins_for(entry)).body}
+    symbols = symtable.symtable(fix, "fix", "exec").get_symbols()
+    assigned = {symbol.get_name() for symbol in symbols if symbol.is_assigned()}
+    assert not assigned & {*readers, *DATA, "X", "x", "y", "model", "loss"}
+
+
 @pytest.mark.more
 @pytest.mark.parametrize(
     ("key", "kind"),
@@ -398,14 +422,29 @@ def test_a_generator_may_yield_batches(paste):
 
 
 def test_a_recurrent_model_with_no_input_layer_takes_one_number_for_each_timestep(paste):
-    def new_model():
-        return keras.Sequential([layers.LSTM(1)])
-
     entry, reader = catalogue()["missing-axis"], READERS["floats"]
+    failed = keras.Sequential([layers.LSTM(1)])
+    failed.compile("adam", "mse")
     with pytest.raises(ValueError, match="expected ndim=3") as caught:
-        new_model()(recipes.pad(reader.rows))
+        failed.fit(recipes.pad(reader.rows), np.array(reader.labels))
     assert recipes.explain(caught.value).title == entry["title"]
-    assert paste(entry, reader, rnn=new_model())
+    check = "close(logged(retry), loss_alone(retry, rows, labels)) and retry.layers == rnn.layers"
+    assert paste(entry | {"check": check}, reader, rnn=failed)
+
+
+def test_two_inputs_in_a_list_stay_two_inputs(paste):
+    def make_examples():
+        yield [[0.5, 1.5], [7, 9]], 1
+
+    inputs = tf.TensorSpec([None], tf.float32), tf.TensorSpec([None], tf.int32)
+    signature = inputs, tf.TensorSpec([], tf.int32)
+    entry = catalogue()["generator-structure"] | {"check": "same(dataset, make_examples())"}
+    assert paste(entry, make_examples=make_examples, signature=signature)
+
+
+@pytest.mark.parametrize("key", ["non-rectangular", "array-element", "object-array"])
+def test_data_that_must_not_be_padded_is_sent_to_its_shape_first(key):
+    assert re.search("flattened pictures.*08_shapes_of_data.ipynb", catalogue()[key]["cause"])
 
 
 def test_labels_may_be_padded_with_any_negative_number_already(paste):
@@ -462,11 +501,10 @@ BAD_FIXES = {
         "dataset = recipes.batches((rows, labels), 32)",
     ),
     "adds class 0": (
-        "non-rectangular",
+        "label-sets",
         "negative",
-        "dataset = recipes.batches((rows, labels), 32)\n"
-        "def multi_hot(sets, classes):\n"
-        "    return [np.isin(classes, row) for row in recipes.pad(sets)]",
+        "classes = np.unique(recipes.pad(label_sets))\n"
+        "multi_hot = [np.isin(classes, row) for row in recipes.pad(label_sets)]",
     ),
 }
 
