@@ -1,4 +1,4 @@
-"""Notebook 40 as a template, on tables that it wasn't written with."""
+"""Template 61, on tables that it wasn't written with."""
 
 import datetime
 
@@ -17,7 +17,7 @@ def forecasts_for(table, tmp_path, steps=STEPS, **data):
     key, time, target, *others = table.columns
     columns = {"id_column": key, "time_column": time, "target_column": target}
     data |= columns | {"other_columns": others, "path": str(tmp_path / "table.csv"), "horizon": 2}
-    return run_cells(40, data, *steps)
+    return run_cells(61, data, *steps)
 
 
 def test_daily_sales_from_a_european_spreadsheet(tmp_path):
@@ -33,7 +33,7 @@ def test_daily_sales_from_a_european_spreadsheet(tmp_path):
     data = {"path": str(tmp_path / "umsatz.csv"), "csv_options": {"encoding": "cp1252"}}
     data |= {"id_column": "filiale", "time_column": "tag", "target_column": "umsatz"}
     data |= {"other_columns": ["fläche"], "interval": "D", "horizon": 2}
-    forecasts, errors = run(40, data, "(forecasts, errors)", tmp_path)
+    forecasts, errors = run(61, data, "(forecasts, errors)", tmp_path)
 
     assert forecasts["id"].tolist() == ["$007$"] * 2 + ["NA"] * 2 + ["Zürich"] * 2
     assert forecasts["date"].astype(str).tolist() == ["2024-03-01", "2024-03-02"] * 3
@@ -108,7 +108,7 @@ def test_one_series_with_empty_rows_for_the_future(tmp_path):
     table = pd.DataFrame({"day": pd.date_range("2024-01-01", periods=42), "value": values})
     table.to_csv(tmp_path / "one.csv", index=False)
     data = {"path": tmp_path / "one.csv", "id_column": None, "time_column": "day", "interval": "D"}
-    found = run_cells(40, data | {"target_column": "value", "other_columns": []}, *STEPS[:3])
+    found = run_cells(61, data | {"target_column": "value", "other_columns": []}, *STEPS[:3])
     assert found["all_series"]["all"]["value"].tolist() == list(range(40))
 
 

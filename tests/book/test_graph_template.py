@@ -1,4 +1,4 @@
-"""Notebook 43 as a template, on graphs and sets that it wasn't written with."""
+"""Template 64, on graphs and sets that it wasn't written with."""
 
 import json
 
@@ -8,8 +8,7 @@ import pytest
 from templates import run, run_cells
 
 pytestmark = pytest.mark.more
-STEPS = ["def graph_dataset", "def pass_messages", "def read_graphs", "seen = np"]
-STEPS += ["def graph_model", "def as_fields", "def run_merged", "def matrix_entries"]
+STEPS = ["def read_graphs", "seen = np", "def graph_model", "def as_fields", "results = "]
 COLUMNS = {"node_column": "nodes", "edge_column": "edges", "target_column": "y"}
 
 
@@ -27,7 +26,7 @@ def test_directed_graphs_of_one_size_numbered_from_1(tmp_path):
         edge = [nodes.index("cat") + 1, nodes.index("dog") + 1][:: 1 if number % 2 else -1]
         rows.append({"nodes": nodes, "edges": [edge], "y": "chases" if number % 2 else "flees"})
     data = saved(rows, tmp_path) | {"first_node": 1, "two_way": False, "target_is_class": True}
-    edges, results, errors = run(43, data, "(graphs['edges'], results, errors)", tmp_path)
+    edges, results, errors = run(64, data, "(graphs['edges'], results, errors)", tmp_path)
 
     assert [(one + 1).tolist() for one in edges] == [row["edges"] for row in rows]
     assert results["predicted"].tolist() == [rows[i]["y"] for i in results.index]
@@ -39,7 +38,7 @@ def test_sets_of_plain_numbers_with_zeros_and_empty_sets(tmp_path):
     sets = [random.integers(-3, 4, number % 7) * 100.0 for number in range(140)]
     pd.DataFrame({"nodes": sets, "y": map(np.sum, sets)}).to_parquet(tmp_path / "sets.parquet")
     data = COLUMNS | {"path": str(tmp_path / "sets.parquet"), "edge_column": None}
-    results = run_cells(43, data | {"nodes_are_categories": False}, *STEPS)["results"]
+    results = run_cells(64, data | {"nodes_are_categories": False}, *STEPS)["results"]
     sums = np.array([sets[i].sum() for i in results.index])
     assert np.abs(results["predicted"] - sums).mean() < 0.15 * np.abs(sums).mean()
 
@@ -63,4 +62,4 @@ def test_a_wrong_row_is_named(change, message, tmp_path):
     row = {"nodes": [[1.0], [2.0]], "edges": [[0, 1]], "y": 1}
     data = saved([row, row | change], tmp_path) | {"nodes_are_categories": False}
     with pytest.raises(ValueError, match=f"graphs.jsonl, line 3: .*{message}"):
-        run_cells(43, data, "def read_graphs")
+        run_cells(64, data, "def read_graphs")

@@ -1,4 +1,4 @@
-"""Notebooks 41 and 42 as templates, on folders of files in many formats."""
+"""Templates 62 and 63, on folders of files in many formats."""
 
 import itertools
 
@@ -41,7 +41,7 @@ def sounds(tmp_path):
 @pytest.mark.more
 def test_sounds_of_many_rates_depths_and_channels(sounds, tmp_path):
     wanted = "(clips, results, [log_mel(file, model_rate).numpy() for file in clips['path']])"
-    clips, results, features = run(41, sounds | {"skip_bad_files": True}, wanted, tmp_path)
+    clips, results, features = run(62, sounds | {"skip_bad_files": True}, wanted, tmp_path)
 
     assert (
         clips["frames"].tolist()
@@ -58,11 +58,11 @@ def test_sounds_of_many_rates_depths_and_channels(sounds, tmp_path):
 
 def test_bad_sounds_are_all_named_before_training(sounds):
     steps = "def length_of", "def make_index"
-    named, sounds["RATE"] = "cut.flac.*empty.wav has 0.0 ms.*failed.*m4a.*short.wav has 18", 8000
+    named = "cut.flac.*empty.wav has 0.0 ms.*failed.*m4a.*short.wav has 18"
     with pytest.raises(ValueError, match=f"(?s){named}"):
-        run_cells(41, sounds, *steps)
+        run_cells(62, sounds, *steps)
     with pytest.raises(ValueError, match=r"high/é 0.1 16000.wav has no label"):
-        run_cells(41, sounds | {"file_labels": {"high/other.wav": "high"}}, *steps)
+        run_cells(62, sounds | {"file_labels": {"high/other.wav": "high"}}, *steps)
 
 
 @pytest.fixture
@@ -90,7 +90,7 @@ def pictures(tmp_path):
 @pytest.mark.more
 def test_pictures_of_many_modes_with_rotated_boxes(pictures, tmp_path):
     wanted = "(index, results, [load(file, 3, longest_side).numpy() for file in index['path']])"
-    index, results, images = run(42, pictures | {"boxes_on": "stored"}, wanted, tmp_path)
+    index, results, images = run(63, pictures | {"boxes_on": "stored"}, wanted, tmp_path)
 
     assert len(index) == 28
     for row, image in zip(index.itertuples(), images, strict=True):
@@ -108,12 +108,12 @@ def test_bad_pictures_and_boxes_are_all_named_before_training(pictures, tmp_path
     pictures["file_boxes"] |= {"light/gone.png": [], "light/RGB-16.png": [[0, 0, 8, 9]]}
     problems = r"gone.png has boxes.*phon-128.JPG is rotated.*L-128.png can't.*RGB-16.png: the box"
     with pytest.raises(ValueError, match=f"(?s){problems}"):
-        run_cells(42, pictures, "def load_image", "def make_sample_folder", "def make_index")
+        run_cells(63, pictures, "def load_image", "def make_sample_folder", "def make_index")
 
 
 def test_nested_folders_need_to_say_which_is_the_class(pictures, tmp_path):
     steps = "def load_image", "def make_sample_folder", "def make_index"
     with pytest.raises(ValueError, match="set class_level"):
-        run_cells(42, {"image_folder": tmp_path}, *steps)
-    found = run_cells(42, {"image_folder": tmp_path, "class_level": -1}, *steps)
+        run_cells(63, {"image_folder": tmp_path}, *steps)
+    found = run_cells(63, {"image_folder": tmp_path, "class_level": -1}, *steps)
     assert found["for_testing"]["label"].value_counts().to_dict() == {"$dark$": 3, "light": 3}

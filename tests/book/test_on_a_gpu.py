@@ -2,14 +2,13 @@
 
 import contextlib
 import os
-import re
 from unittest import mock
 
 import keras
 import nbformat
 import numpy as np
 import pytest
-from helpers import NOTEBOOKS
+from helpers import LESSONS, NOTEBOOKS
 from processes import call_alone
 from simulated_gpu import holds_cudnn, simulated_gpu
 from templates import notebook
@@ -24,12 +23,11 @@ pytestmark = [
 ]
 SERVING = 54
 BOOK = {path: nbformat.read(path, 4).cells for path in NOTEBOOKS}
-SHORT_ANSWERS = [  # a recipe is run as one, and the rest are in the first cell or the second
-    pytest.param(code, id=path.stem)
-    for path, (first, second, *_) in BOOK.items()
-    for code in re.findall(r"```python\n(.*?)```", first.source, re.S)
-    + [second.source] * (second.cell_type == "code" and not second.metadata.get("tags"))
-    if "keras" in code
+SHORT_ANSWERS = [  # the others are recipes, and are run as those
+    pytest.param(answer.source, id=path.stem)
+    for path in LESSONS
+    for answer in [BOOK[path][1]]
+    if "keras" in answer.source and "recipe" not in answer.metadata.get("tags", [])
 ]
 MODELS = [
     pytest.param(cell.source, id=f"{path.stem}-cell{number}")

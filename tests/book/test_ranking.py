@@ -1,13 +1,12 @@
-"""Notebook 44's recipes on random lists, against definitions that know nothing of padding."""
+"""The recipes of notebooks 44 and 46 on random lists, against definitions that know nothing of padding."""
 
 import itertools
-import json
 
 import keras
 import numpy as np
 import pytest
 import tensorflow as tf
-from helpers import ROOT
+from templates import run_cells
 
 import recipes
 
@@ -17,11 +16,8 @@ ITEMS = 6
 
 @pytest.fixture(scope="module")
 def book():
-    names = {"__name__": "notebook"}
-    for cell in json.loads((ROOT / "notebooks/44_ranking.ipynb").read_text("utf-8"))["cells"]:
-        if "recipe" in cell["metadata"].get("tags", []):
-            exec("".join(cell["source"]), names)
-    return names
+    steps = "def make_ranker", "def listwise_loss", "class NDCG", "def recommend"
+    return run_cells(44, {}, *steps) | run_cells(46, {}, "def multi_hot")
 
 
 def random_lists(low, high, lengths, seed, dtype="float32"):
@@ -32,10 +28,8 @@ def random_lists(low, high, lengths, seed, dtype="float32"):
 LENGTHS = [0, 1, 2, 3, 4, 5] * 6
 LABELS = random_lists(0, 3, LENGTHS, 0)
 SCORES = random_lists(-2, 2, LENGTHS, 1)  # few values, so many ties
-INPUTS = {
-    "history": random_lists(0, ITEMS, [3, 0, 1, 7] * 9, 2, "int32"),
-    "candidates": random_lists(0, ITEMS, LENGTHS, 3, "int32"),
-}
+IDS = random_lists(0, ITEMS, LENGTHS, 2, "int32")
+FEATURES = random_lists(-3, 3, [(n, 2) for n in LENGTHS], 3)
 
 
 def true_loss(labels, scores):
@@ -70,17 +64,17 @@ def test_the_loss_and_ndcg_of_padded_lists(book, label, score, k):
 
 @pytest.mark.parametrize("xla", [False, True])
 def test_a_training_step_and_a_saved_model_match_each_list_alone(book, xla, tmp_path):
-    model, loss = book["make_ranker"](ITEMS), book["listwise_loss"]
+    model, loss = book["make_ranker"](2), book["listwise_loss"]
     random = np.random.default_rng(0)
     model.set_weights([random.normal(0, 0.5, weight.shape) for weight in model.weights])
     with tf.GradientTape() as tape:
-        alone = recipes.batches((INPUTS, LABELS), 1, with_mask=(True, False))
+        alone = recipes.batches((FEATURES, LABELS), 1, with_mask=(True, False))
         mean = tf.reduce_mean([loss(y, model(x)) for x, y in alone])
     gradients = map(tf.convert_to_tensor, tape.gradient(mean, model.trainable_weights))
     wanted = [weight - step for weight, step in zip(model.get_weights(), gradients, strict=True)]
 
     model.compile(keras.optimizers.SGD(1.0), loss, metrics=[book["NDCG"](3)], jit_compile=xla)
-    batch = recipes.batches((INPUTS, LABELS), 99, with_mask=(True, False), multiple_of=8)
+    batch = recipes.batches((FEATURES, LABELS), 99, with_mask=(True, False), multiple_of=8)
     model.fit(batch, shuffle=False, verbose=0)
     for got, weight in zip(model.get_weights(), wanted, strict=True):
         np.testing.assert_allclose(got, weight, atol=1e-5, equal_nan=False)
@@ -94,28 +88,44 @@ def test_a_training_step_and_a_saved_model_match_each_list_alone(book, xla, tmp_
     )
 
 
+def test_the_loss_takes_integer_labels(book):
+    loss = book["listwise_loss"](np.array([[0, 1, 0]]), np.float32([[-1, -2, -1e9]]))
+    assert float(loss[0]) == pytest.approx(np.log1p(np.e))
+
+
+def test_scores_of_nan_get_no_ndcg(book):
+    assert np.isnan(book["NDCG"](3)(np.float32([[0, 1]]), np.float32([[np.nan, np.nan]])))
+
+
+def test_each_list_is_predicted_as_alone_in_batches_of_two_widths(book):
+    model, lists = book["make_ranker"](2), [FEATURES[2]] * 32 + [FEATURES[5]] * 8
+    scores = recipes.predict(model, lists, with_mask=True)
+    for got, one in zip(scores, lists, strict=True):
+        alone = model({"values": one[None], "mask": np.ones((1, len(one)), bool)})[0]
+        np.testing.assert_allclose(got, alone, atol=1e-5)
+
+
 def test_a_batch_of_empty_lists(book):
-    nothing = tf.ragged.constant([[], []], tf.int32)
-    x, y = book["pad_lists"](nothing, nothing, tf.cast(nothing, "float32"))
-    scores = book["make_ranker"](ITEMS)(x)
-    assert book["listwise_loss"](y, scores).numpy().tolist() == [0, 0]
-    assert book["NDCG"](3)(y, scores) == 0
-    ids, mask = x["candidates"]["values"], x["candidates"]["mask"]
+    ids, mask = tf.zeros([2, 1], "int32"), tf.zeros([2, 1], "bool")
+    scores = book["make_ranker"](2)({"values": tf.zeros([2, 1, 2]), "mask": mask})
+    assert book["listwise_loss"](tf.zeros([2, 1]), scores).numpy().tolist() == [0, 0]
+    assert book["NDCG"](3)(tf.zeros([2, 1]), scores) == 0
     assert book["recommend"](ids, scores, mask, 3).to_list() == [[], []]
+    nothing = tf.ragged.constant([[], []], tf.int32)
     assert book["multi_hot"](nothing, 2).numpy().tolist() == [[0, 0], [0, 0]]
 
 
 @pytest.mark.parametrize("side", ["left", "right"])
 def test_top_k_is_that_of_each_list_alone(book, side):
-    ids = next(iter(recipes.batches(INPUTS["candidates"], 99, with_mask=True, side=side)))
+    ids = next(iter(recipes.batches(IDS, 99, with_mask=True, side=side)))
     got = book["recommend"](ids["values"], recipes.pad(SCORES, side=side), ids["mask"], 3)
-    pairs = zip(INPUTS["candidates"], SCORES, strict=True)
+    pairs = zip(IDS, SCORES, strict=True)
     assert got.to_list() == [one[np.argsort(-by, kind="stable")[:3]].tolist() for one, by in pairs]
 
 
 def test_multi_hot_in_a_pipeline(book):
-    sets = recipes.from_sequences(INPUTS["history"]).ragged_batch(5)
+    sets = recipes.from_sequences(IDS).ragged_batch(5)
     got = np.concatenate(list(sets.map(lambda batch: book["multi_hot"](batch, ITEMS))))
-    np.testing.assert_array_equal(got, [np.isin(range(ITEMS), one) for one in INPUTS["history"]])
+    np.testing.assert_array_equal(got, [np.isin(range(ITEMS), one) for one in IDS])
     with pytest.raises(tf.errors.InvalidArgumentError, match="from 0 to 4"):
         list(sets.map(lambda batch: book["multi_hot"](batch, ITEMS - 1)))

@@ -155,35 +155,5 @@ def test_a_wrong_recipe_is_caught(old, new, complaint, tmp_path):
         call_alone(try_recipe, SOUND.replace(old, new), {}, tmp_path)
 
 
-@pytest.mark.parametrize("pasted", [False, True], ids=["inferred", "pasted"])
-@pytest.mark.parametrize(
-    "nest",
-    [
-        lambda a, b, label: ((a, b), label),
-        lambda a, b, label: (a, {"label": label, "tags": b}),
-        lambda a, b, label: ({"pair": (a, b)}, (label,)),
-        lambda a, b, label: (a, b, label),
-        lambda a, b, label: {"a": a, "b": b, "label": label},
-        lambda a, b, label: a,
-    ],
-    ids=["tuple inputs", "dict targets", "nested", "three fields", "one dict", "one field"],
-)
-def test_the_generator_recipe_takes_any_nesting(nest, pasted, capsys):
-    """Notebook 03's recipe, with the reader's generator, and then with the signature it prints."""
-    sources = ("".join(cell["source"]) for _, cell in CELLS)
-    source = next(source for source in sources if "def signature_of(make_values" in source)
-    line = "signature = signature_of(make_examples)"
-    assert line in source
-    source = source.replace(line, f"make_examples = own\n{line}")
-    examples = [nest([1, 2], ["a", "bc"], 2**53 + 1), nest([], [], 0), nest([0.5], ["d"], 1)]
-    exec(source, names := {"own": lambda: examples})
-    if pasted:
-        *printed, _, _ = capsys.readouterr().out.splitlines()  # the signature, then two batches
-        exec(source.replace(line, "\n".join(printed)), names := {"own": lambda: examples})
-    first = nest([[1, 2], [0, 0]], [[b"a", b"bc"], [b"", b""]], [2**53 + 1, 0])
-    got = tf.nest.map_structure(np.ndarray.tolist, list(names["dataset"].as_numpy_iterator()))
-    assert got == [first, nest([[0.5]], [[b"d"]], [1])]
-
-
 def test_the_page_of_recipes_is_current():
     assert (ROOT / "docs/recipes.md").read_text("utf-8") == recipe_docs.page(), "Run `make docs`."

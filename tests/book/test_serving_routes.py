@@ -10,6 +10,7 @@ from keras import layers
 from templates import cell, run_cells
 
 import recipes
+from recipes._notebook.catalogue import catalogue
 
 ROWS = [np.int32(row) for row in ([3, 1, 7, 2, 8], [6], [5, 4, 8, 1])]
 REQUEST = {"values": np.concatenate(ROWS), "lengths": np.int32([5, 1, 4])}
@@ -22,11 +23,12 @@ pytestmark = [
 
 @pytest.fixture(scope="module")
 def book():
-    """The notebook's functions, without the examples below them."""
+    """The notebook's functions, without the examples below them, and `explain`'s for TFLite."""
     names = run_cells(54, {"scratch": tempfile.TemporaryDirectory()})
-    for name in ("ask_like_a_server", "export", "to_litert", "pad_with_gather"):
+    for name in ("ask_like_a_server", "export", "to_litert"):
         source = cell(54, f"def {name}(")
         exec(source[source.index(f"def {name}(") :].split("\n\n\n")[0], names)
+    exec(catalogue()["lite-ragged"]["fix"], names)
     return names
 
 
@@ -42,7 +44,7 @@ def test_values_and_lengths_on_a_server_and_in_litert(book, with_mask):
     safe = recipes.ignore_padding(model, with_mask=with_mask)
 
     def serve(values, lengths):
-        padded, real = book["pad_with_gather"](values, lengths)
+        padded, real = book["pad_with_mask"](values, lengths)
         return {"outputs": safe({"values": padded, "mask": real} if with_mask else padded)}
 
     folder = book["export"](safe, serve, *SPECS)
@@ -76,11 +78,10 @@ def test_a_recurrent_model_in_litert_and_behind_a_server_that_pads(book):
     phone = book["to_litert"](book["export"](safe, lambda ids: {"outputs": safe(ids)}, one_row))
     np.testing.assert_allclose([phone(ids=x[None])["outputs"][0] for x in ROWS], alone, atol=1e-5)
 
-    source, names = cell(54, "Send one length for each row"), {"tf": tf, "model": safe}
-    exec(source[source.index("def serve(") :].split("\n\n\n")[0], names)
-    folder = book["export"](
-        safe, names["serve"], tf.TensorSpec([None, None], "int32", "ids"), SPECS[1]
-    )
+    def serve(ids, lengths):
+        return {"outputs": safe(tf.where(tf.sequence_mask(lengths, tf.shape(ids)[1]), ids, 0))}
+
+    folder = book["export"](safe, serve, tf.TensorSpec([None, None], "int32", "ids"), SPECS[1])
     joined = [np.pad(row, (0, 5 - len(row)), constant_values=row[0]) for row in ROWS]
     reply = book["ask_like_a_server"](folder, ids=joined, lengths=REQUEST["lengths"])
     np.testing.assert_allclose(reply["outputs"], alone, atol=1e-5)

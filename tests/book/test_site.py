@@ -138,9 +138,6 @@ def test_a_copy_runs_in_an_empty_folder(path, site, tmp_path, monkeypatch):
     spec.write_text(json.dumps({"argv": argv, "display_name": "alone"}))
     monkeypatch.setenv("JUPYTER_PATH", str(tmp_path / "jupyter"))
     notebook = nbformat.read(site / "standalone" / path.name, 4)
-    for cell in notebook.cells:
-        if "parameters" in cell.metadata.get("tags", []):
-            cell.source += "\nfull_run = False"
     installed = "import recipes; assert 'site-packages' in recipes.__file__, recipes.__file__"
     notebook.cells += map(nbformat.v4.new_code_cell, [notebook.cells[0].source, installed])
     notebook.cells += solving.attempts(notebook)

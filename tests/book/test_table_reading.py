@@ -1,9 +1,9 @@
-"""Notebook 40's reader: a file as people save it reads the same, or the error says why."""
+"""Template 61's reader: a file as people save it reads the same, or the error says why."""
 
 import numpy as np
 import pandas as pd
 import pytest
-from templates import cell
+from templates import cell, run_cells
 
 CLEAN = "shop,day,sales\nNA,2024-01-13,1250.5\n007,2024-01-09,\nNA,2024-01-09,0\nÉ,2024-01-09,-2\n"
 EUROPEAN = CLEAN.replace(",", ";").replace(".", ",")
@@ -15,8 +15,10 @@ def dated(thirteenth, ninth):
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    names, path = {}, tmp_path_factory.mktemp("tables") / "sales.csv"
-    exec(cell(40, "def read_long_table"), names)
+    names, path = (
+        run_cells(61, {}, "def read_long_table"),
+        tmp_path_factory.mktemp("tables") / "sales.csv",
+    )
 
     def read(content, **options):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())
@@ -25,12 +27,12 @@ def read(tmp_path_factory):
     return read
 
 
-def test_the_template_reads_its_csv_with_the_same_function():
+def test_both_templates_read_a_csv_with_the_same_function():
     def function(number):
         source = cell(number, "def read_csv_as_text")
         return source[source.index("def read_csv_as_text") :].split("\n\n\n")[0]
 
-    assert function(40) == function(50)
+    assert function(61) == function(60)
 
 
 @pytest.mark.parametrize(

@@ -1,8 +1,6 @@
-"""Notebook 50 as a template: only its data cell changes, and a new process uses what it leaves."""
+"""Template 60: only its data cell changes, and a new process uses what it leaves."""
 
-import itertools
 import json
-import shutil
 
 import nbformat
 import numpy as np
@@ -10,12 +8,12 @@ import pandas as pd
 import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
-import solving
+import templates
 from helpers import ROOT
 from kernels import execute
 from processes import output_of
 
-TEMPLATE = ROOT / "notebooks/50_template.ipynb"
+TEMPLATE = ROOT / "notebooks/60_template_table.ipynb"
 SOURCES = [cell.source for cell in nbformat.read(TEMPLATE, 4).cells if cell.cell_type == "code"]
 ROWS = 120
 TOPICS = {"météo": "pluie neige soleil", "None": "goal match team", "007": "spy agent martini"}
@@ -49,22 +47,13 @@ for source in json.loads(sys.argv[1]):
 
 
 def in_a_process(data, tmp_path):
-    """Run every cell above the exercises. That is quicker than in a kernel."""
-    above = itertools.takewhile(lambda source: not source.startswith("from exercises"), SOURCES)
-    parameters, *rest = above
+    """Quicker than in a kernel."""
+    parameters, *rest = SOURCES
     output_of(CELLS, json.dumps([parameters, f"globals().update({data!r})", *rest]))
 
 
 def in_a_kernel(data, tmp_path):
-    """Run all of it, and then do the exercises, which must not depend on the reader's data."""
-    notebook = nbformat.read(TEMPLATE, 4)
-    notebook.cells += solving.attempts(notebook)
-    nbformat.write(notebook, tmp_path / "template.ipynb")
-    shutil.copy(TEMPLATE.with_name("exercises.py"), tmp_path)
-    ran = execute(tmp_path / "template.ipynb", None, data, tmp_path)
-    untouched = [solving.printed(stub) for stub, _ in solving.exercises(ran)]
-    assert untouched and all(text.startswith("Not started") for text in untouched)
-    assert not solving.misjudged(ran)
+    execute(TEMPLATE, None, data, tmp_path)
 
 
 def run_template(table, file, tmp_path, run=in_a_process):
@@ -75,7 +64,7 @@ def run_template(table, file, tmp_path, run=in_a_process):
         path.write_text(f"Exported mail;\n;\n{lines};\n", "utf-16", newline="\r\n")
     else:
         table.to_parquet(path)
-    data = {"path": str(path), "model_folder": str(folder), "full_run": False}
+    data = {"path": str(path), "model_folder": str(folder)}
     data |= dict(zip(["input_column", "label_column"], table.columns, strict=True))
     run(data, tmp_path)
     path.unlink()
@@ -155,9 +144,7 @@ def run_cells(starts, names):
 
 def read(path, input_column="text", label_column="label", **csv_options):
     """Run the notebook's cells from the file as far as the sequences, and give their names."""
-    names = run_cells(("path = ",), {})
-    (imports,) = [source for source in SOURCES if source.startswith("import os")]
-    exec(imports[imports.index("import csv") : imports.index("tf.get_logger")], names)
+    names = templates.run_cells(60, {})
     names["exact_labels"] = csv_options.pop("exact_labels", False)
     names |= {"path": path, "input_column": input_column, "label_column": label_column}
     starts = ("def read_csv_as_text", "def number_classes", "def split_words", "def to_sequences")

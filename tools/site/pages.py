@@ -5,7 +5,7 @@ import posixpath
 import re
 from pathlib import Path
 
-from ..book import ROOT, Cell, parts, read, short_title
+from ..book import ROOT, Cell, parts, read, short_title, slug
 from . import standalone
 from .links import in_repository, relinked
 
@@ -36,7 +36,7 @@ def markdown_page(text: str, path: Path, repository: str) -> str:
         return in_repository(repository, name, image) if repository else None
 
     text = re.sub(r'(?m)^<a id="[^"]*"></a>\n', "", text)  # Sphinx makes the same anchors
-    text = re.sub(r"\]\((\w+\.ipynb)?#[\w-]+\)", lambda link: link[0].lower(), text)
+    text = re.sub(r"(\]\((?:\w+\.ipynb)?#)([^)]+)", lambda link: link[1] + slug(link[2]), text)
     return relinked(text, path, address)
 
 

@@ -36,7 +36,9 @@ def copy_of(path: Path, repository: str) -> dict[str, Any]:
     if "import soundfile" in str(notebook):
         packages += ["soundfile", "soxr"]
     if "import keras_hub" in str(notebook):
-        packages += ["keras-hub==0.25.1", "tokenizers==0.23.3", "safetensors", "sentencepiece"]
+        packages += ["keras-hub==0.25.1", "safetensors", "sentencepiece"]
+    if "from tokenizers import" in str(notebook):
+        packages.append("tokenizers==0.23.3")
     for cell in notebook["cells"]:
         if cell["cell_type"] == "markdown":
             cell["source"] = relinked("".join(cell["source"]), path, address)
