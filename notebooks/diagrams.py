@@ -34,7 +34,7 @@ class Strip:
 
 
 class _Diagram(Figure):
-    """A notebook saves a figure's `repr` beside its picture, where tests and readers can find it."""
+    """A notebook saves a figure's `repr` beside its picture, where a test can read it."""
 
     def __repr__(self) -> str:
         return str(self.get_label())

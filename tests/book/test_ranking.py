@@ -1,4 +1,4 @@
-"""The recipes of notebooks 44 and 46 on random lists, against definitions that know nothing of padding."""
+"""The recipes of notebooks 44 and 46 on random lists, against definitions with no padding."""
 
 import itertools
 
