@@ -23,30 +23,33 @@ def advice_for(
         return _without_a_fix(fix) if hurts else [_NOTHING]
     has_timesteps = any(alone.spans)
     # Where padded timesteps may be scored, the two losses don't show what the model has learned.
-    advice = _to_fix(fix, sample, {} if has_timesteps else scores) if hurts else [_NOTHING]
+    advice = _to_fix(fix, {} if has_timesteps else scores) if hurts else []
+    if hurts or first_layer(model):
+        advice += _for_short_rows(fix, sample)
+    advice = advice or [_NOTHING]
     if fix.rows and not has_timesteps:
         advice += _to_speed_up(model, fix, sample, needs_line=not (hurts or first_layer(model)))
     return advice
 
 
-def _to_fix(fix: Fix, sample: Sample, scores: dict[str, Any]) -> list[Advice]:
+def _to_fix(fix: Fix, scores: dict[str, Any]) -> list[Advice]:
     if AS_PADDED not in scores:
         when = "If the model was trained without that line, train it again with it."
     elif scores[ALONE]["loss"] > scores[AS_PADDED]["loss"] * _CLEARLY_HIGHER:
         when = "Then train again: these weights have learned to expect the padding."
     else:
         when = "The loss is no worse with that line. Training again with it may gain more."
-    advice = [
-        Advice("To fix it, add this line after you make the model:", (fix.line,)),
-        Advice(when),
-    ]
-    if count := too_short(fix.model, sample.lengths).sum():
-        text = (
-            f"Without their padding, {count:,} of these rows are too short for a convolution or a "
-            'pooling layer, so the model sees nothing of them. Give those layers padding="same".'
-        )
-        advice.append(Advice(text))
-    return advice
+    return [Advice("To fix it, add this line after you make the model:", (fix.line,)), Advice(when)]
+
+
+def _for_short_rows(fix: Fix, sample: Sample) -> list[Advice]:
+    if not (count := too_short(fix.model, sample.lengths).sum()):
+        return []
+    text = (
+        f"Without their padding, {count:,} of these rows are too short for a convolution or a "
+        'pooling layer, so the model sees nothing of them. Give those layers padding="same".'
+    )
+    return [Advice(text)]
 
 
 def _without_a_fix(fix: Fix) -> list[Advice]:

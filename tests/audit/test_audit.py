@@ -200,8 +200,10 @@ def test_a_model_that_needs_its_width_has_one_score():
 
 
 def test_rows_that_a_kernel_leaves_nothing_of_are_counted():
-    result = audit(on_ids(L.Conv1D(1, 3), L.GlobalAveragePooling1D(), above()), X)
-    assert "2 of these rows are too short" in repr(result) and not result.scores
+    model = on_ids(L.Conv1D(1, 3), L.GlobalAveragePooling1D(), above())
+    for result in (audit(model, X), audit(recipes.ignore_padding(model), X)):
+        assert "2 of these rows are too short" in repr(result) and not result.scores
+        assert "Change nothing" not in repr(result)
 
 
 def test_it_says_how_many_rows_it_sampled(monkeypatch):

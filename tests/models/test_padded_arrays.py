@@ -1,5 +1,8 @@
 """`check_padding` on arrays that are padded already."""
 
+import json
+import re
+
 import keras
 import numpy as np
 import pytest
@@ -8,7 +11,7 @@ from keras import ops
 from keras.utils import pad_sequences
 
 import recipes
-from recipes import check_padding, ignore_padding
+from recipes import audit, check_padding, ignore_padding
 
 pytestmark = pytest.mark.filterwarnings("ignore:Layer .* was passed an input with a mask")
 ROWS = [[2], [1, 3, 4], [3, 3, 1, 2, 4], [4, 1, 2, 2, 1, 3]]
@@ -78,6 +81,20 @@ def test_padding_with_another_value_is_not_taken_for_data():
             check_padding(checked, x)
     assert not check_padding(model, x, pad_value=4).ok
     assert check_padding(ignore_padding(model, pad_value=4), x).ok
+
+
+@pytest.mark.parametrize("padding", ["pre", "post"])
+@pytest.mark.parametrize("check", [check_padding, audit])
+def test_padding_that_was_scaled_is_not_taken_for_data(check, padding):
+    rows = [np.arange(2 * n).reshape(n, 2) + 5.0 for n in (2, 3, 1, 6)]
+    x = (pad_sequences(rows, dtype="float32", padding=padding) - [1, 2]) / [3, 7]
+    model = keras.Sequential([keras.Input((None, 2)), L.Masking(), L.GlobalAveragePooling1D()])
+    with pytest.raises(ValueError, match="scale first and pad afterwards") as caught:
+        check(model, x)
+    offered = json.loads(re.search(r"give pad_value=(\[.*?\])", str(caught.value))[1])
+    assert offered == pytest.approx([-1 / 3, -2 / 7])
+    assert not check_padding(model, x, pad_value=offered).ok
+    assert check_padding(ignore_padding(model, pad_value=offered), x).ok
 
 
 def test_padded_targets_lose_the_same_timesteps():

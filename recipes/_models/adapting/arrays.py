@@ -2,6 +2,7 @@
 
 import contextlib
 import dataclasses
+import statistics
 from typing import Any
 
 import numpy as np
@@ -79,7 +80,7 @@ def unpadded(model: Any, table: Table, options: dict[str, Any]) -> tuple[Table, 
     told = per_field("side", options["side"], table.layout)
     found: dict[int, Padded] = {}
     for tie in _ties(model, table.layout, fields):
-        ends = [padded_ends(rows.columns[i], inputs.indexed.paddings[i].value) for i in tie]
+        ends = [_ends(model, rows, i, inputs.indexed.paddings[i].value) for i in tie]
         before, behind = np.min(ends, axis=0)
         width = table.columns[tie[0]].shape[1]
         if options["pad_value"] is None and not (before.any() or behind.any()):
@@ -163,6 +164,16 @@ def _plan(model: Any, layout: Layout) -> tuple[Execution, dict[int, int]] | None
     return None
 
 
+def _ends(model: Any, rows: Table, field: int, value: Any) -> tuple[tf.Tensor, tf.Tensor]:
+    """`padded_ends` in the model's precision, to which it rounds the rows and its pad value."""
+    column = rows.columns[field]
+    if column.dtype == tf.float64 and functional_of(model):
+        fed = [k for k, i in fields_by_input(model, rows.layout).items() if i == field]
+        if any(model.inputs[k].dtype == "float32" for k in fed):
+            column, value = tf.cast(column, tf.float32), np.asarray(value, "float32")
+    return padded_ends(column, value)
+
+
 def _padded(before: np.ndarray, behind: np.ndarray, width: int, side: str | None) -> Padded:
     is_empty = before == width
     if side is None and (both := (before > 0) & (behind > 0) & ~is_empty).any():
@@ -172,19 +183,33 @@ def _padded(before: np.ndarray, behind: np.ndarray, width: int, side: str | None
 
 
 def _require_no_other_padding(rows: tf.RaggedTensor) -> None:
-    """Taggers are often padded with the last id. Unseen, that would pass for data."""
+    """Taggers are often padded with the last id, and scaling turns zeros into another timestep.
+
+    Unseen, such padding would pass for data.
+    """
     for end, edges in enumerate((rows.row_starts(), rows.row_limits() - 1)):
-        steps = tf.gather(rows.values, edges).numpy().reshape(len(edges), -1)
-        values, counts = np.unique(steps[:, 0], return_counts=True)
-        runs = padded_ends(rows, value := values[counts.argmax()])[end].numpy()
+        steps = tf.gather(rows.values, edges).numpy()
+        keys = [tuple(step.ravel()) if steps.ndim > 1 else step for step in steps]
+        value = np.asarray(steps[keys.index(statistics.mode(keys))], steps.dtype)
+        runs = padded_ends(rows, value)[end].numpy()
         if (runs > 1).mean() > 0.5 and np.ptp(runs):
-            shown = value.decode() if isinstance(value, bytes) else value.item()
-            shown = float(str(value)) if isinstance(shown, float) else shown  # float32's own digits
+            shown = _as_typed(value if len(set(value.flat)) > 1 else value.flat[0])
+            scaled = " If you scaled the array after padding it, scale first and pad afterwards."
             raise ValueError(
                 f"Most rows {'end' if end else 'start'} in a run of {shown!r}, and none has the "
-                f"pad value. If that is your padding, give pad_value={shown!r}, here and to "
-                "ignore_padding. If it is real data, say what the pad value is, as in pad_value=0."
+                f"pad value.{scaled * rows.dtype.is_floating} If that is your padding, give "
+                f"pad_value={shown!r}, here and to ignore_padding. If it is real data, say what "
+                "the pad value is, as in pad_value=0."
             )
+
+
+def _as_typed(value: Any) -> Any:
+    """As a reader would write it: text as `str`, and a float32 with its own few digits."""
+    if np.ndim(value):
+        return [_as_typed(part) for part in value]
+    if isinstance(value, bytes):
+        return value.decode()
+    return float(str(value)) if isinstance(value.item(), float) else value.item()
 
 
 def _require_padding_on(side: str, before: np.ndarray, behind: np.ndarray, width: int) -> None:
