@@ -1,6 +1,7 @@
 """Run a notebook that has a data cell on other files, and get back what it computed."""
 
 import pickle
+import re
 
 import nbformat
 from helpers import NOTEBOOKS
@@ -33,9 +34,8 @@ def run(number, data, wanted, tmp_path):
 
 def run_cells(number, data, *texts):
     """Run only the imports and the cells that hold `texts`, in this process. Return their names."""
-    imports = cell(number, "set_random_seed").splitlines()
-    names = {}
-    exec("\n".join(line for line in imports if line.startswith(("import", "from"))), names)
+    setup, names = cell(number, "\nimport recipes\n"), {}
+    exec("\n".join(re.findall(r"^(?:import|from) (?!diagrams).*", setup, re.M)), names)
     exec(cell(number, "seed = 0"), names)
     names.update(data)
     for text in texts:
