@@ -90,7 +90,8 @@ def test_every_export_of_the_serving_notebook():
     path = notebook(SERVING)
     code = [cell.source for cell in BOOK[path] if cell.cell_type == "code"]
     before_exercises = code[: ["from exercises" in source for source in code].index(True)]
-    on_a_gpu(path.parent, run_code, *before_exercises)
+    as_in_a_kernel = "import sys; sys.path.insert(0, '')"
+    on_a_gpu(path.parent, run_code, as_in_a_kernel, *before_exercises)
 
 
 def padded_batch(spec):
