@@ -18,8 +18,6 @@ import re
 import tomllib
 from pathlib import Path
 
-import nbformat
-
 FOLDER = Path(__file__).parent / "varying"
 CLAIMS = tomllib.loads((Path(__file__).parent / "claims.toml").read_text("utf-8"))
 TAG = "nbval-ignore-output"
@@ -64,12 +62,11 @@ def check(printed, expected, *, whole=True):
         assert low <= value <= high, f"{value:g} is outside {low:g}..{high:g}. {both}"
 
 
-def check_notebook(path, ran=None):
-    """Check the saved outputs, or those of `ran`."""
-    saved = nbformat.read(path, 4)
-    ids = {cell.id for cell in saved.cells if cell.cell_type == "code"}
-    printed = {cell.id: printed_in(cell.outputs) for cell in (ran or saved).cells if cell.id in ids}
-    for cell_id, expected in expected_by_cell(path, saved).items():
+def check_notebook(path, notebook):
+    """`notebook` is the one saved at `path`, or another run of it."""
+    cells = [cell for cell in notebook.cells if cell.cell_type == "code"]
+    printed = {cell.id: printed_in(cell.outputs) for cell in cells}
+    for cell_id, expected in expected_by_cell(path, notebook).items():
         check(printed[cell_id], expected)
     for claim in CLAIMS.get(path.stem, []):
         check("\n".join(printed.values()), claim, whole=False)

@@ -132,7 +132,7 @@ def test_an_expected_error_is_named_in_plain_words(path):
 
 @each(NOTEBOOKS)
 def test_the_saved_outputs_show_what_the_text_claims(path):
-    bounds.check_notebook(path)
+    bounds.check_notebook(path, nbformat.read(path, 4))
 
 
 @each(NOTEBOOKS)

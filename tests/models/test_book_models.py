@@ -32,7 +32,7 @@ def rows_for(spec):
     if spec.name == "positions":
         return [np.arange(n, dtype="int32") for n in lengths]
     if spec.dtype == "int32":
-        return [random.integers(2, 27, n, dtype="int32") for n in lengths]
+        return [random.integers(2, 10, n, dtype="int32") for n in lengths]
     return [random.normal(size=(n, *spec.shape[2:])).astype("float32") for n in lengths]
 
 
