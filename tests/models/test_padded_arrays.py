@@ -99,6 +99,8 @@ def test_padding_that_was_scaled_is_not_taken_for_data(check, padding):
 
 def test_padded_targets_lose_the_same_timesteps():
     tagger, tags = on_ids(L.Dense(2, "softmax"), mask_zero=True), LEFT % 2
+    # Initial weights can give every token nearly one loss, and then every mean of them agrees.
+    tagger.set_weights([np.arange(10.0).reshape(5, 2), np.diag([1.0, 0.0]), np.zeros(2)])
     tagger.compile("sgd", "sparse_categorical_crossentropy")
     assert check_padding(tagger, LEFT).ok
     assert "per_token" in check_padding(tagger, LEFT, targets=tags).message
