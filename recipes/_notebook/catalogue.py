@@ -66,9 +66,8 @@ def whole_fix(entry: Entry) -> str:
     names, needed = _read("names.toml"), undefined(entry["fix"])
     imports = "\n".join(line for name, line in names["imports"].items() if name in needed)
     yours = [f"# {name}: {meaning}" for name, meaning in names["yours"].items() if name in needed]
-    change = "\n".join(
-        [*yours, f"# In place of {entry['replaces'].replace('`', '')}:", entry["fix"]]
-    )
+    replaces = f"# In place of {entry['replaces'].replace('`', '')}:"
+    change = "\n".join([*yours, replaces, entry["fix"]])
     note = _PADDING_NOTE if entry.get("pads") else ""
     return f"{imports}\n\n{change}{note}".strip()
 

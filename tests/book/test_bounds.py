@@ -59,3 +59,19 @@ def test_each_lesson_has_claims():
 
 def test_each_file_has_a_notebook():
     assert {file.stem for file in bounds.FOLDER.iterdir()} <= {path.stem for path in NOTEBOOKS}
+
+
+def test_the_scores_that_notebook_15_repeats_agree():
+    """A range for each number can't say that two are equal."""
+    cells = [cell for cell in nbformat.read(notebook(15), 4).cells if bounds.varies(cell)]
+    hurt, with_line, masked, timing = (bounds.printed_in(cell.outputs) for cell in cells)
+
+    def numbers(start, text):
+        line = re.search(rf"^{start}(.*)", text, re.M)[1]
+        return [float(number) for number in re.findall(bounds.NUMBER, line)]
+
+    padded, alone = numbers("as padded", masked), numbers("each alone", masked)
+    assert padded == pytest.approx(alone, abs=0.0011)
+    (after,) = numbers("Fixed after", timing)
+    assert after == pytest.approx(100 * numbers("each alone", hurt)[1], abs=0.6)
+    assert numbers("Fixed before", timing) == numbers("With the line", with_line)

@@ -152,7 +152,7 @@ def test_no_cell_escapes_the_checks(path):
         assert not re.search(r"NBVAL_|PYTEST_VALIDATE|sys\.path", cell.source)
 
 
-@each(LESSONS)
+@each([path for path in NOTEBOOKS if path not in TEMPLATES])
 def test_run_all_leaves_the_exercises_to_the_reader(path):
     found = solving.exercises(nbformat.read(path, 4))
     assert len(found) in ((10,) if number(path) == PUZZLES else (1, 2, 3))

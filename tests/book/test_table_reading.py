@@ -15,10 +15,8 @@ def dated(thirteenth, ninth):
 
 @pytest.fixture(scope="module")
 def read(tmp_path_factory):
-    names, path = (
-        run_cells(61, {}, "def read_long_table"),
-        tmp_path_factory.mktemp("tables") / "sales.csv",
-    )
+    names = run_cells(61, {}, "def read_long_table")
+    path = tmp_path_factory.mktemp("tables") / "sales.csv"
 
     def read(content, **options):
         path.write_bytes(content if isinstance(content, bytes) else content.encode())

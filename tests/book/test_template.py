@@ -9,11 +9,10 @@ import pyarrow as pa
 import pyarrow.parquet as pq
 import pytest
 import templates
-from helpers import ROOT
 from kernels import execute
 from processes import output_of
 
-TEMPLATE = ROOT / "notebooks/60_template_table.ipynb"
+TEMPLATE = templates.notebook(60)
 SOURCES = [cell.source for cell in nbformat.read(TEMPLATE, 4).cells if cell.cell_type == "code"]
 ROWS = 120
 TOPICS = {"météo": "pluie neige soleil", "None": "goal match team", "007": "spy agent martini"}
